@@ -1,0 +1,22 @@
+"""The unit of work: one question and what is known about it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Kind = Literal["math", "qa", "choice"]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A question. Any one of `answers` is right; for a `choice` they are option letters."""
+
+    id: str
+    text: str
+    answers: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    subject: str | None = None
+    level: str | None = None
+    kind: Kind = "math"
+
+    def without_gold(self) -> "Problem":
+        return replace(self, answers=())
