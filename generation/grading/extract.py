@@ -1,0 +1,53 @@
+"""Finds the final answer in a reply. Every function takes time linear in the reply's length."""
+
+import re
+
+from generation.grading.stated import stated_answer
+
+_THINKING_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+# The greedy start searches from the end. The lookahead passes over prose that only names the command.
+_LAST_BOX = re.compile(
+    r".*\\(?:boxed|fbox)(?![a-zA-Z])\s*+(?=[{\d]|-\d|\\[a-zA-Z]|[a-zA-Z](?:\$|\.?\Z)|\Z)", re.DOTALL
+)
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_BARE_ARGUMENT = re.compile(r"(?:(?!\\[)\]])[^\s$])++")
+
+
+def without_thinking(reply: str) -> str:
+    """The reply less its thinking blocks, whether closed, left open or opened by the chat template."""
+    kept: list[str] = []
+    start, thinking = 0, False
+    for tag in _THINKING_TAG.finditer(reply):
+        closing = bool(tag[1])
+        if not thinking and closing:
+            kept.clear()
+        elif not thinking:
+            kept.append(reply[start : tag.start()])
+        start, thinking = tag.end(), not closing
+    return "".join(kept) + ("" if thinking else reply[start:])
+
+
+def last_box(text: str) -> str | None:
+    """The content of the last box, or None if there is no box or the last one is empty or unclosed."""
+    box = _LAST_BOX.match(text)
+    if box is None:
+        return None
+    start = box.end()
+    if not text.startswith("{", start):
+        bare = _BARE_ARGUMENT.match(text, start)
+        return bare[0].rstrip(".,;") if bare else None
+    depth = 0
+    for brace in _BRACE.finditer(text, start):
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        if depth == 0:
+            return text[start + 1 : brace.start()].strip() or None
+    return None
+
+
+def extract_answer(reply: str, flexible: bool) -> str | None:
+    """The last box outside any thinking; if `flexible` and there is no box at all, the stated answer."""
+    text = without_thinking(reply)
+    answer = last_box(text)
+    if answer is None and flexible and not _LAST_BOX.match(text):
+        return stated_answer(text)
+    return answer

@@ -1,0 +1,149 @@
+"""Reads single values: exact numbers, units, times of day and numerals in a base."""
+
+import re
+from fractions import Fraction
+
+_SYNONYMS = """
+%,percent,pct °,degree,deg rad,radian dollar,usd cent mm,millimeter,millimetre cm,centimeter,centimetre
+m,meter,metre km,kilometer,kilometre in,inch,inche ft,foot,feet yd,yard mi,mile mg,milligram g,gram
+kg,kilogram lb,pound oz,ounce ton ml,milliliter,millilitre l,liter,litre gal,gallon s,sec,second
+min,minute h,hr,hour day week month yr,year mph kph,kmh sq,square,squared cu,cubic,cubed per am pm
+"""
+_UNITS = {word: group.split(",")[0] for group in _SYNONYMS.split() for word in group.split(",")}
+_SPEEDS = {"mph": ["mi", "per", "h"], "kph": ["km", "per", "h"]}
+_SCALES = {
+    "dozen": 12,
+    "hundred": 100,
+    "thousand": 10**3,
+    "million": 10**6,
+    "billion": 10**9,
+    "trillion": 10**12,
+}
+_COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+sixteen seventeen eighteen nineteen twenty"""
+_NUMBER_WORDS = {word: str(value) for value, word in enumerate(_COUNTING.split())}
+# Words that change or qualify a value, and so must never be dropped as a unit.
+_NOT_A_UNIT = re.compile(
+    r"\b(?:not|no|least|most|than|plus|minus|times|factorial|root|half|halves|maybe|otherwise|mod|\w+illion"
+    r"|(?:third|fourth|fifth|sixth|eighth|tenth|hundredth|thousandth)s?)\b|^(?:squared|cubed)$"
+)
+_LAST_WORD = re.compile(
+    r"(?:«(?P<prose>[^«»]*)»|(?P<sign>[%°])|(?<![\\a-zA-Z])(?P<bare>[a-zA-Z]+(?:/[a-z]+)?)\.?|(?P<per>/)(?=$))"
+    r" ?(?:\^\{(?P<power>[23])\})?$"
+)
+_DECIMAL = r"(?:\d+\.?\d*|\.\d+)"
+
+
+def split_unit(text: str) -> tuple[str, tuple[str, ...]]:
+    """The value without its trailing words, and the known units among them. Scales multiply the value."""
+    value, words = text, list[str]()
+    while (last := _LAST_WORD.search(value)) and (before := value[: last.start()]).strip(" -+"):
+        if last["bare"] and not _reads_as_unit(last["bare"], before):
+            break
+        if before.rstrip()[-1] in "+-=^_(" or (last["sign"] == "°" and re.search(r"\\(sin|cos|tan)", before)):
+            break
+        word = (last["prose"] or last["sign"] or last["bare"] or "/").lower().replace(".", "")
+        power = {"2": ["sq"], "3": ["cu"]}.get(last["power"], [])
+        value, words = before.rstrip(), [*word.replace("/", " per ").split(), *power, *words]
+    if _NOT_A_UNIT.search(" ".join(words)):
+        return text, ()
+    value = _NUMBER_WORDS.get(value.strip("«»").lower(), value)
+    units: list[str] = []
+    for word in words:
+        if scale := _SCALES.get(word.removesuffix("s")):
+            number = exact_number(value)
+            value = rf"({value})\cdot {scale}" if number is None else str(number * scale)
+        elif unit := _UNITS.get(word) or _UNITS.get(word.removesuffix("s")):
+            units += _SPEEDS.get(unit, [unit])
+    return value, tuple(sorted(units))
+
+
+def _reads_as_unit(word: str, before: str) -> bool:
+    """Whether unmarked letters are a word, as in "5 apples" and "5cm", and not variables, as in "2m"."""
+    if re.search(r"\\(?!pi|frac|sqrt)[a-z]+ ?$", before):
+        return False
+    if "/" in word:
+        return all(part in _UNITS or part.removesuffix("s") in _UNITS for part in word.split("/"))
+    if len(word) == 1:
+        return before.endswith(("°", "° ")) or (word in "mgL" and bool(re.fullmatch(r"[\d.,]+ ", before)))
+    if word.lower() in _UNITS or word in ("st", "nd", "rd", "th"):
+        return not re.search(r"(?<![\\a-z])[a-z](?![a-z])", before)
+    is_word = re.search("[aeiou]", word) and (len(word) > 2 or word == "of") and not is_product(word)
+    return before.endswith(" ") and bool(is_word or word == "lbs" or word == "hrs")
+
+
+def is_product(letters: str) -> bool:
+    """Whether a run of letters reads as variables multiplied, such as xy or abc, and not as a word."""
+    return bool(re.fullmatch(r"[abc]+|a?[b-df-hj-np-tv-z]+", letters))
+
+
+def exact_number(text: str) -> Fraction | None:
+    """The value of an integer, decimal, repeating decimal, fraction, mixed number or scientific notation."""
+    if re.search(r"\d \d", text):
+        return None
+    text = text.replace(" ", "")
+    sign = -1 if text.startswith("-") else 1
+    text = text[1:] if text.startswith(("-", "+")) else text
+    if re.fullmatch(rf"{_DECIMAL}(?:[eE]-\d{{1,3}}|[eE]\+?\d{{2,3}}|[eE]\d)?", text) and not re.fullmatch(
+        r"\de-\d", text
+    ):
+        return sign * Fraction(text)
+    if found := re.fullmatch(rf"({_DECIMAL})\\cdot10\^\{{([-+]?\d{{1,3}})\}}", text):
+        return sign * Fraction(f"{found[1]}e{found[2]}")
+    if found := re.fullmatch(r"(\d*)\.(\d*)\\(?:overline|bar)\{?(\d+)\}?", text):
+        repeat = Fraction(int(found[3]), (10 ** len(found[3]) - 1) * 10 ** len(found[2]))
+        return sign * (Fraction(f"0{found[1]}.{found[2]}") + repeat)
+    found = (
+        re.fullmatch(r"(\d+)\\frac\{(\d+)\}\{(\d+)\}", text)
+        or re.fullmatch(rf"()\\frac\{{(-?{_DECIMAL})\}}\{{(-?{_DECIMAL})\}}", text)
+        or re.fullmatch(rf"()({_DECIMAL})/(-?{_DECIMAL})", text)
+    )
+    if found and Fraction(found[3]):
+        return sign * (int(found[1] or 0) + Fraction(found[2]) / Fraction(found[3]))
+    return None
+
+
+def rounding_error(text: str, other: str) -> Fraction:
+    """How far the decimal `text` may lie from the value of `other` and still be the same number."""
+    places, digits = _precision(text)
+    if _is_float(text):
+        return abs(Fraction(text)) / 10**14 + Fraction(1, 2 * 10**places)
+    # A long decimal may round a fraction, a root or a float, but two written decimals must be equal.
+    if places >= 6 and digits >= 6 and (_is_float(other) or not _precision(other)[0]):
+        return Fraction(1, 2 * 10**places)
+    return Fraction(0)
+
+
+def _precision(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"-?(\d*)\.(\d+)", text)
+    return (len(found[2]), len((found[1] + found[2]).lstrip("0"))) if found else (0, 0)
+
+
+def _is_float(text: str) -> bool:
+    places, digits = _precision(text)
+    return places >= 10 and 14 <= digits <= 17
+
+
+def clock_time(text: str) -> tuple[int, int, int, str] | None:
+    """Hour, minute, second, and "a", "p" or "" for the half of the day."""
+    found = re.fullmatch(
+        r"(\d\d?)(?::([0-5]\d))?(?::([0-5]\d))?(?:([ap])m)?", re.sub("[«» .{}]", "", text.lower())
+    )
+    if not found or not (found[2] or found[4]) or int(found[1]) > 24:
+        return None
+    hour, half = int(found[1]), found[4] or ""
+    if not half and not 1 <= hour <= 12:
+        half = "p" if 12 < hour < 24 else "a"
+    return hour % 12, int(found[2] or 0), int(found[3] or 0), half
+
+
+def numeral(text: str) -> tuple[str, str] | None:
+    """The digits of a numeral and its base, which is "" where none is written."""
+    found = re.fullmatch(
+        r"(-?)\(?([\dA-Z.]*\d[\dA-Z.]*|[A-F]{2,})\)?(?:_\{(\w+)\}|\(?(?:in)?base(\w+)\)?)?",
+        re.sub("[«» ]", "", text),
+    )
+    if not found:
+        return None
+    base = found[3] or found[4] or ""
+    return found[1] + found[2].lstrip("0"), _NUMBER_WORDS.get(base, base)

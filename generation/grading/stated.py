@@ -1,0 +1,105 @@
+"""Reads the final answer that a reply states in words."""
+
+import re
+
+_TAIL = 1500  # a final answer is near the end, and reading no further back bounds the time
+
+_MATH = r"\$\$.+?\$\$|\\\[.+?\\\]|\\\(.+?\\\)|(?<!\\)\$(?!\s)(?:\\.|[^$\\\n])+(?<!\s)\$(?!\d)"
+_PADDED_MATH = r"(?<![\\\d])\$ [^$\n]+ \$(?! ?\d)"
+_FORMULA = re.compile(f"{_MATH}|{_PADDED_MATH}", re.DOTALL)
+_SENTENCE = re.compile(rf"(?:{_MATH}|[ap]\.m\.|(?:Mrs?|Ms|Dr)\.|[:=]\s+|[.!?](?=\S)|[^.!?\n])+\??", re.DOTALL)
+_VALUE = re.compile(
+    rf"{_FORMULA.pattern}|(?<![\w.^/])[-−]?(?:\\?\$)?(?:\d+:\d\d(?: ?[ap]\.?m\b)?|(?:\d+ )?\d+/\d+"
+    r"|(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?![\w^/]|\.\d|-[a-z])"
+    r"(?: ?\\?%| (?:percent|hundred|thousand|million|billion|dozen)\b)?",
+    re.DOTALL,
+)
+_MARKER = re.compile(
+    r"^####(?= *[-$\\]*\d[^a-z]*$)|\banswer(?: to [^.:=]{1,60}?)?\s*(?:(?:is|would be|will be|should be)\b:?|[:=])",
+    re.IGNORECASE,
+)
+_HEADING = re.compile(r"^[# ]*((?:final )?answer) *$", re.IGNORECASE | re.MULTILINE)
+_CONCLUSION = re.compile(
+    r"^\W*(?:so|therefore|thus|hence|finally|consequently|in conclusion|as a result|(?:this|that) means)\b"
+    r"|, so\b|\b(?:total|altogether|in all|left|remaining|result is)\b|=[^=]*\d",
+    re.IGNORECASE,
+)
+_DOUBT = re.compile(
+    r"\b(?:(?:can ?not|can't|unable to|impossible to|not possible to) (?:be )?"
+    r"(?:solv|determin|find|finish|answer|continu|tell|say|comput|calculat)\w*"
+    r"|(?:do not|don't) know|not (?:sure|certain|enough information)|no idea|give up|unsure|unclear|stuck"
+    r"|maybe|perhaps|possibly|either|might be|could be|(?:is|'s) (?:wrong|incorrect|not right))\b|^\W*(?:wait|no,)",
+    re.IGNORECASE,
+)
+_UNFINISHED = re.compile(
+    r"\b(?:we (?:need|must|have to|should)|let's|let us|let me)\b|^\W*(?:step \d|first\b|next\b|suppose\b)|[?:]\s*$",
+    re.IGNORECASE,
+)
+_RANGE = re.compile(
+    r"\b(?:or|between|at least|at most|(?:more|less|greater|fewer) than(?= #))\b|\b(?:not|isn't) #|# ?(?:to|-|–) ?#"
+)
+_ASIDE = re.compile(
+    r"\b(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out of)\b"
+)
+_WORD = re.compile(r"(?<![\\a-zA-Z{])[a-zA-Z]{2,}(?![a-zA-Z(])")
+
+
+def stated_answer(text: str) -> str | None:
+    """The value after the last "the answer is" or the like, or else in the concluding sentence."""
+    tail = _HEADING.sub(r"\1:", text[-_TAIL:].replace("**", "").replace("’", "'"))
+    sentences = [sentence.strip() for sentence in _SENTENCE.findall(tail)]
+    conclusion, last = None, True
+    for sentence in reversed(sentences):
+        if _DOUBT.search(sentence):
+            break
+        if markers := list(_MARKER.finditer(sentence)):
+            return None if sentence.endswith("?") else _marked_value(sentence[markers[-1].end() :].strip())
+        if last and _VALUE.search(sentence):
+            last = False
+            if _CONCLUSION.search(sentence) and not _UNFINISHED.search(sentence):
+                conclusion = _single_value(sentence)
+        elif last and _UNFINISHED.search(sentence) and "know" not in sentence:
+            last = False
+    return conclusion
+
+
+def _marked_value(rest: str) -> str | None:
+    if not _WORD.search(_FORMULA.sub("", rest).replace(" and ", " ")):
+        formula = _FORMULA.fullmatch(rest)
+        return (_bare(rest) if formula else rest) or None
+    if _VALUE.search(rest):
+        return _single_value(re.split(r",? (?:because|since|which|as)\b|, not\b| \(", rest)[0])
+    is_word = re.fullmatch(r"[a-zA-Z]+", rest) and rest.lower() not in {"unknown", "not", "the", "below"}
+    return rest if is_word else None
+
+
+def _single_value(sentence: str) -> str | None:
+    """The one value that the sentence asserts, or None if it offers several."""
+    values = iter(_VALUE.findall(sentence))
+    shape = _VALUE.sub("#", sentence.replace("#", " "))
+    found = {mark.start(): _bare(next(values)) for mark in re.finditer("#", shape)}
+    if len(found) > 1:  # "the value of $x$ is 3" names one value
+        found = {at: value for at, value in found.items() if not re.fullmatch(r"\\?[a-zA-Z]+", value)}
+    start = shape.rfind("=") + 1
+    if _RANGE.search(shape, start) or re.search(r"# *[-+*/×÷x] *\(?#", shape[start:]):
+        return None
+    verbs = [verb.end() for verb in re.finditer(r"\b(?:is|are|be|was|were|equals)\b:?", shape)]
+    # The most telling place first: a result, the whole sentence, then the clause after each verb or comma.
+    clauses = [start] if start else [0, *reversed(verbs), shape.rfind(",") + 1]
+    for begin in clauses:
+        places = [at for at in found if at >= begin]
+        if not places:
+            continue
+        aside = _ASIDE.search(shape, places[0])
+        if aside and not _ASIDE.search(shape[begin : places[0]].replace("in total", "")):
+            later_verb = any(shape[verb:].lstrip().startswith("#") for verb in verbs if verb > aside.start())
+            places = places if later_verb and not start else [at for at in places if at < aside.start()]
+        if len({found[at] for at in places}) == 1:
+            return found[places[0]]
+    return None
+
+
+def _bare(value: str) -> str:
+    if _FORMULA.fullmatch(value):
+        value = value.strip("$") if value[0] == "$" else value[2:-2]
+    return value.strip().rstrip(".")
