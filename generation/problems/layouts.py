@@ -35,10 +35,11 @@ NAMES = {
     "subject": ("subject", "topic", "category", "type"),
     "level": ("level", "difficulty"),
 }
-_CONTEXT = ("body", "context", "passage")
+_CONTEXT = ("body", "context", "passage", "instruction")
 _OPTION_PREFIXES = ("", "option", "choice", "answer")
 _OPTION_LABELS = (ascii_uppercase, tuple(str(n) for n in range(1, 27)))
-_DESCRIPTION = re.compile(r'\(description (?:"((?:[^"\\]|\\.)*)"|([^\s)]+))\)')
+_DESCRIPTION = re.compile(r'\(description (?:"(.*?)"|([^\s)]+))\)')
+_SHEET_ERROR = re.compile(r"#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!|ERROR!|#+)")
 
 
 class Layout:
@@ -89,7 +90,9 @@ class Layout:
             found = [final] if final != solution or len(solution.split()) <= 4 else []
         if _has_placeholders(row):
             found = [_whole(answer) for answer in found]
-        return tuple(dict.fromkeys(answer for answer in found if answer))
+        return tuple(
+            dict.fromkeys(answer for answer in found if answer and not _SHEET_ERROR.fullmatch(answer))
+        )
 
     def options(self, row: Row) -> dict[str, str]:
         """Each option's text, under the label that the gold may use for it."""
@@ -102,7 +105,7 @@ class Layout:
 
     def level(self, row: Row) -> str | None:
         level = re.sub(r"(?i)^level\s+", "", self.note(row, "level") or "")
-        return None if level in ("", "?") else level
+        return None if level in ("", "?") else _whole(level)
 
     def note(self, row: Row, field: str) -> str | None:
         """A field that only describes the problem, so that an odd value is no reason to stop."""
@@ -169,7 +172,9 @@ def _option_columns(row: Row) -> list[tuple[str, Any]]:
                 and row.column(prefix + labels[1])
                 and not row.column(prefix + "0")
             ):
-                present = [label for label in labels if row.column(prefix + label)]
+                present = labels[
+                    : next((n for n, x in enumerate(labels) if not row.column(prefix + x)), None)
+                ]
                 return [(label, row.get(prefix + label)) for label in present]
     if row.column("option0", "choice0"):
         return [(label, row.get(f"option{n}", f"choice{n}")) for n, label in enumerate(ascii_uppercase)]

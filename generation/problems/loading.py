@@ -18,6 +18,8 @@ from generation.problems.sources import Part, source_rows
 
 MAX_CHARACTERS = 100_000
 _SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*:\s*(-?\d+)?\s*(?::\s*([1-9]\d*)?\s*)?\]")
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_SHEET_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")
 log = logging.getLogger("parasolve")
 
 
@@ -100,6 +102,11 @@ def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
         answers = gold_letters(list(zip(rows, options, answers, strict=True)))
     entries = []
     for row, text, gold, choices in zip(rows, texts, answers, options, strict=True):
+        if kind == "math" and gold and _SHEET_DATE.fullmatch(gold[0]):
+            raise UserError(
+                f"{row.where}: the answer {gold[0]} may be a fraction turned into a date. "
+                "Format the column as text and retype it; if it is a date, write it as in 2 May."
+            )
         given = layout.note(row, "id")
         subject, level = layout.note(row, "subject"), layout.level(row)
         problem = Problem(given or "", text, gold, tuple(choices.values()), subject, level, cast(Kind, kind))

@@ -1,5 +1,6 @@
 """A row of a table: where it came from, and its cells found by name and read as text."""
 
+import logging
 import math
 import re
 from dataclasses import dataclass
@@ -76,12 +77,16 @@ class Row:
         if isinstance(value, float):
             number = Decimal(getattr(value, "digits", repr(value)))
             return re.sub(r"\.0+$", "", f"{number:f}") if abs(number.adjusted()) < 400 else str(number)
-        text = str(value).replace("\r\n", "\n").strip(" ")
+        text = str(value).replace("\r\n", "\n").replace("\xa0", " ")
         if lost := _lost_command(text):
-            raise UserError(
+            message = (
                 f"{self.where}: \\{lost} was written with one backslash and became a control character. "
                 f"In JSON, double every LaTeX backslash: \\\\{lost}."
             )
+            if "\\" not in text:
+                raise UserError(message)
+            # Its other LaTeX is whole, so this is one slip, as in MATH itself, and not how the file was made.
+            logging.getLogger("parasolve").warning(message)
         text = text.strip()
         if self.semicolons and _DECIMAL_COMMA.fullmatch(text):
             raise UserError(

@@ -61,7 +61,7 @@ def source_rows(source: str, part: Part, layout: Layout) -> list[Row]:
         return _file_rows(_SAMPLE / f"{part}.jsonl", layout)
     if key in BENCHMARKS or _is_hub_id(name, selectors):
         if len(selectors) > 2:
-            raise UserError(f"{source}: write a Hub id as org/name, org/name:split or org/name:config:split.")
+            raise UserError(f"{source}: write it as org/name:split or org/name:config:split.")
         hub = BENCHMARKS.get(key, HubSet(name))
         configs = tuple(selectors[:-1]) or hub.configs
         splits = tuple(filter(None, selectors[-1:])) or hub.splits
@@ -76,7 +76,7 @@ def source_rows(source: str, part: Part, layout: Layout) -> list[Row]:
 
 
 def _is_hub_id(name: str, selectors: list[str]) -> bool:
-    """data/train.jsnl has the shape of a Hub id, but is a mistyped path and should not wait on the network."""
+    """data/train.jsnl looks like a Hub id, but is a mistyped path and should not wait on the network."""
     if not _HUB_ID.fullmatch(name) or len(name) > 200:
         return False
     return bool(selectors) or not (re.search(r"\.[A-Za-z]+$", name) or Path(name).parent.is_dir())

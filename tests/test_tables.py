@@ -1,0 +1,154 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from configs.errors import UserError
+from generation.problems import tables
+from generation.problems.tables import read_rows
+
+CLEAN = 'problem,answer\n"Add 1, then\n24.",025\nHalve \\frac{2}{2}.,1/2\nTen hundreds?,"1,000"\nSodium?,NA\n'
+EXPECTED = [
+    ("Add 1, then\n24.", "025"),
+    ("Halve \\frac{2}{2}.", "1/2"),
+    ("Ten hundreds?", "1,000"),
+    ("Sodium?", "NA"),
+]
+SEMICOLONS = (
+    'problem;answer\n"Add 1, then\n24.";025\nHalve \\frac{2}{2}.;1/2\nTen hundreds?;1,000\nSodium?;NA\n'
+)
+RECORDS = [{"problem": problem, "answer": answer} for problem, answer in EXPECTED]
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_rows(tmp_path / name, ["problem", "answer"])
+
+    return write_and_read
+
+
+def pairs(rows):
+    return [(row.text("problem"), row.text("answer")) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", CLEAN),
+        ("a.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n")),
+        ("a.csv", CLEAN.replace("\n", "\r")),
+        ("a.csv", "Problem,\nSet by the maths club, in May\n,\n" + CLEAN + ",\n \n"),
+        ("a.csv", CLEAN.replace("problem,answer", " PROBLEM , Answer ")),
+        ("a.csv", CLEAN.replace("Sodium", "problem,answer\nSodium")),
+        ("a.csv", SEMICOLONS),
+        ("a.csv", "sep=;\n" + SEMICOLONS),
+        ("a.tsv", SEMICOLONS.replace(";", "\t")),
+        ("a.jsonl", "\ufeff" + LINES.replace("\n", "\r\n\r\n") + "{}\n"),
+        ("a.json", LINES),
+        ("a.jsonl", json.dumps(RECORDS, indent=2)),
+        ("a.json", json.dumps({"version": 2, "data": RECORDS})),
+    ],
+)
+def test_the_way_a_file_was_saved_changes_nothing(read, name, content):
+    assert pairs(read(name, content)) == EXPECTED
+
+
+def test_rows_know_their_place(read):
+    assert [row.where.rpartition("/")[2] for row in read("a.csv", "Title\n\n" + CLEAN)[:2]] == [
+        "a.csv, line 4",
+        "a.csv, line 6",
+    ]
+    assert read("a.jsonl", "\n" + LINES)[1].where.endswith("a.jsonl, line 3")
+    assert read("a.json", json.dumps(RECORDS, indent=2))[1].where.endswith("a.json, row 2")
+
+
+def test_cells_are_found_by_any_spelling_and_written_back_unchanged(read):
+    line = '{"Gold Answer": 0, "note": " ", "score": 51.0, "ok": false, "tags": ["a\\u2028b"]}'
+    (row,) = read("a.jsonl", line)
+    assert row.get("note", "gold_answer") == 0
+    assert row.get("ok") is False
+    assert row.text("note", "absent") is None
+    assert json.dumps(row.cells) == line
+
+
+@pytest.mark.parametrize(
+    ("number", "text"),
+    [
+        ("51.0", "51"),
+        ("100", "100"),
+        ("1e-7", "0.0000001"),
+        ("1.5e22", "15000000000000000000000"),
+        ("0.12345678901234567890123", "0.12345678901234567890123"),
+        ("123456789012345678901234567890", "123456789012345678901234567890"),
+        ("NaN", None),
+    ],
+)
+def test_json_numbers_keep_their_digits(read, number, text):
+    assert pairs(read("a.jsonl", f'{{"problem": "p", "answer": {number}}}')) == [("p", text)]
+
+
+def test_parquet(tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = pa.table({"problem": ["p"], "answer": pa.array([0.1], pa.float32()), "price": [Decimal("2.50")]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    (row,) = read_rows(tmp_path / "a.parquet", ["problem"])
+    assert json.dumps(row.cells) == '{"problem": "p", "answer": 0.1, "price": "2.50"}'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "problem,answer\np,1\nq,1,000\n", "line 3: 3 cell.*in quotes"),
+        ("a.csv", "problem,answer,level\np,1,\nq,1,000,\n", "line 3: 4 cell"),
+        ("a.csv", "problem,answer\nfirst half\nsecond half,1\n", "line 2: 1 cell"),
+        ("a.csv", 'problem,answer\np,1\n"q,2\nr,3\n', "line 3: a quote is not closed"),
+        ("a.csv", "problem;answer\np;2,5\n", "line 2: .*2,5 may be a decimal comma"),
+        ("a.csv", "problem;answer\np;1,125\n", "may be a decimal comma"),
+        ("a.csv", "problem,answer,Answer\np,1,2\n", "line 1: two columns"),
+        ("a.csv", "Two and two?,4\n", "no header"),
+        ("a.csv", "problem,answer\ncafé,1\n".encode("cp1252"), "line 2: .*Save the file as UTF-8"),
+        ("a.csv", CLEAN.encode("utf-16"), "Save the file as UTF-8"),
+        ("a.csv", CLEAN.encode("utf-16-le"), "Save the file as UTF-8"),
+        ("a.jsonl", '{"problem": "p"}\n{"problem": "q"\n{"problem": "r"}\n', "line 2: not valid JSON"),
+        ("a.jsonl", '{"problem": "p"}\n[1]\n', "line 2: found"),
+        ("a.jsonl", r'{"problem": "\sqrt{2}"}', "line 1: .*Double every LaTeX backslash"),
+        ("a.jsonl", r'{"problem": "p", "answer": "\frac{1}{2}"}', r"line 1: \\frac was written with one"),
+        ("a.jsonl", r'{"problem": "2 \times 3"}', r"\\times was written with one"),
+        ("a.jsonl", r'{"problem": "If $x \neq 0$"}', r"\\neq was written with one"),
+        ("a.xlsx", b"PK\x03\x04", "Save it as CSV"),
+        ("a.parquet", "problem,answer\n", "not a readable Parquet file"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(read, name, content, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        pairs(read(name, content))
+
+
+def test_real_tabs_and_line_breaks_are_not_taken_for_latex(read, caplog):
+    text = "It costs $5.\nu is unknown.\n\textra\ne) $x$\nnot $y$"
+    assert pairs(read("a.jsonl", json.dumps({"problem": text}))) == [(text, None)]
+    assert not caplog.text
+
+
+def test_one_slip_among_whole_latex_is_a_warning(read, caplog):
+    pairs(read("a.jsonl", r'{"problem": "\\sqrt{2} \times 3"}'))
+    assert "line 1: \\times" in caplog.text
+
+
+def test_paths_and_limits(read, tmp_path, monkeypatch):
+    with pytest.raises(UserError, match="no such file"):
+        read_rows(tmp_path / "absent.csv", ["problem"])
+    with pytest.raises(UserError, match="is a folder"):
+        read_rows(tmp_path, ["problem"])
+    monkeypatch.setattr(tables, "MAX_ROWS", 3)
+    for name, content in (("a.csv", CLEAN), ("a.jsonl", LINES)):
+        with pytest.raises(UserError, match="limit of 3 rows"):
+            read(name, content)
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+    with pytest.raises(UserError, match="limit of 10 bytes"):
+        read("a.csv", CLEAN)
