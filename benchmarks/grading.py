@@ -1,4 +1,4 @@
-"""Our grader beside plain math-verify, on labelled replies: python benchmarks/grading.py [DATA_FOLDER]"""
+"""Our grader beside plain math-verify, on labelled replies: python -m benchmarks.grading [DATA_FOLDER]"""
 
 import argparse
 import json

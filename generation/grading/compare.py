@@ -16,7 +16,8 @@ from generation.grading.quantities import (
 )
 
 MAX_LENGTH = 1000  # characters; longer answers match only if they are written alike
-MAX_STEPS = 500  # pairs of parts that one comparison looks at before it is left to the worker
+MAX_STEPS = 200  # pairs of parts that one comparison looks at before it is left to the worker
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 
 Check = Callable[[str, str], bool | None]
 
@@ -32,6 +33,10 @@ def verdict(gold: str, answer: str, symbolic: Check, steps: float = float("inf")
         return bool(gold.strip())
     if max(len(gold), len(answer)) > MAX_LENGTH:
         return False
+    if _PLAIN_NUMBER.fullmatch(gold) and _PLAIN_NUMBER.fullmatch(
+        answer
+    ):  # most answers, so worth a short cut
+        return abs(Fraction(gold) - Fraction(answer)) <= tolerance(gold, answer)
     gold, answer = normalise(gold), normalise(answer)
     if not gold or not answer:
         return False
@@ -88,7 +93,7 @@ class _Comparison:
             return self.equations(gold, answer)
         if len(golds) == 1 and len(answers) > 1:
             return self.point_or_set(gold, answer)
-        if len(answers) == 1 and len(golds) > 1 and "=" in gold + answer:
+        if len(answers) == 1 and len(golds) > 1 and re.search(r"=|\\in\b", gold + answer):
             return self.point_or_set(answer, gold)
         return self.unordered(golds, answers)
 
@@ -139,9 +144,9 @@ class _Comparison:
                 return self.symbolic(f"{golds[0]}={golds[-1]}", f"{answers[0]}={answers[-1]}")
         elif len(golds) > 1 and not structure.is_name(golds[0]):
             return False
-        elif len(answers) > 1 and not structure.is_name(answers[0]):
+        elif len(answers) == 2 and not structure.is_name(answers[0]):
             # "m+n=7" and "3+4=7" report a result; "2x+y=7" is an equation left unsolved.
-            left = re.sub(r"\\[a-z]+|_\{\w+\}|«[^«»]*»", "", answers[-2])
+            left = re.sub(r"\\[a-z]+|_\{\w+\}|«[^«»]*»", "", answers[0])
             if re.search("[a-zA-Z]", left) and re.search(r"\d", left):
                 return False
         return self.same(golds[-1], answers[-1])

@@ -51,6 +51,7 @@ _LAYOUT = [
 _SPELLING = [
     (r"«([ie])»", r"\1"),
     (r"(?<![\\a-zA-Z])(sqrt|pi|sin|cos|tan|log|ln)(?![a-zA-Z»])", r"\\\1"),
+    (r"(?<=\d)\^\{?«?(?:st|nd|rd|th)»?\}?", ""),
     (r"«pi»", r"\\pi "),
     (r"«?(?<![\\a-zA-Z])[iI]nf(?:inity)?\b»?", r"\\infty "),
     (r"(^|[(\[,] ?)\+ ?\\infty", r"\1\\infty"),

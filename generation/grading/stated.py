@@ -15,38 +15,46 @@ _VALUE = re.compile(
     re.DOTALL,
 )
 _MARKER = re.compile(
-    r"^####(?= *[-$\\]*\d[^a-z]*$)|\banswer(?: to [^.:=]{1,60}?)?\s*(?:(?:is|would be|will be|should be)\b:?|[:=])",
+    r"^####(?= *[-$\\]*\d\S*(?: [a-z]+)?$)"
+    r"|\banswer(?: to [^.:=]{1,60}?)?\s*(?:(?:is|would be|will be|should be)\b:?|[:=])",
     re.IGNORECASE,
 )
 _HEADING = re.compile(r"^[# ]*((?:final )?answer) *$", re.IGNORECASE | re.MULTILINE)
 _CONCLUSION = re.compile(
     r"^\W*(?:so|therefore|thus|hence|finally|consequently|in conclusion|as a result|(?:this|that) means)\b"
-    r"|, so\b|\b(?:total|altogether|in all|left|remaining|result is)\b|=[^=]*\d",
+    r"|, so\b|\b(?:total|altogether|in all|left|remaining|result is)\b|=[^=]*\d"
+    r"|\b(?:gives(?: us)?|(?:to|we) get|simplifies to) (?![a-z])",
     re.IGNORECASE,
 )
 _DOUBT = re.compile(
     r"\b(?:(?:can ?not|can't|unable to|impossible to|not possible to) (?:be )?"
     r"(?:solv|determin|find|finish|answer|continu|tell|say|comput|calculat)\w*"
     r"|(?:do not|don't) know|not (?:sure|certain|enough information)|no idea|give up|unsure|unclear|stuck"
-    r"|maybe|perhaps|possibly|either|might be|could be|(?:is|'s) (?:wrong|incorrect|not right))\b|^\W*(?:wait|no,)",
+    r"|maybe|perhaps|possibly|either|might be|could be|(?:is|'s) (?:wrong|incorrect|not right))\b"
+    r"|^\W*(?:wait|no,)",
     re.IGNORECASE,
 )
 _UNFINISHED = re.compile(
-    r"\b(?:we (?:need|must|have to|should)|let's|let us|let me)\b|^\W*(?:step \d|first\b|next\b|suppose\b)|[?:]\s*$",
+    r"\b(?:we (?:need|must|have to|should)|let's|let us|let me|will give|to find the)\b(?![^=]*=[^=]*\d)"
+    r"|^\W*(?:step \d|first\b|next\b|suppose\b)|[?:]\s*$",
     re.IGNORECASE,
 )
 _RANGE = re.compile(
-    r"\b(?:or|between|at least|at most|(?:more|less|greater|fewer) than(?= #))\b|\b(?:not|isn't) #|# ?(?:to|-|–) ?#"
+    r"\b(?:or|between|at least|at most|(?:more|less|greater|fewer) than(?= #))\b"
+    r"|\b(?:not|isn't) #|# ?(?:to|-|–) ?#"
 )
 _ASIDE = re.compile(
     r"\b(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out of)\b"
 )
+_UNEVALUATED = re.compile(r"(?:[*!]|\\(?:times|cdot|div|binom|sin|cos|tan)(?! ?10\^))[^=]*$")
+_VERB = re.compile(r"\b(?:is|are|be|was|were|equals|has|get|gives|(?:simplifies|factors) to)\b:?")
 _WORD = re.compile(r"(?<![\\a-zA-Z{])[a-zA-Z]{2,}(?![a-zA-Z(])")
 
 
 def stated_answer(text: str) -> str | None:
     """The value after the last "the answer is" or the like, or else in the concluding sentence."""
     tail = _HEADING.sub(r"\1:", text[-_TAIL:].replace("**", "").replace("’", "'"))
+    tail = re.sub(r"(?m)^[# ]*\d+\. (?=[A-Z])", "", tail)  # a step's number is no value
     sentences = [sentence.strip() for sentence in _SENTENCE.findall(tail)]
     conclusion, last = None, True
     for sentence in reversed(sentences):
@@ -60,13 +68,16 @@ def stated_answer(text: str) -> str | None:
                 conclusion = _single_value(sentence)
         elif last and _UNFINISHED.search(sentence) and "know" not in sentence:
             last = False
-    return conclusion
+    # A calculation still to be done is no conclusion, and may only repeat the problem.
+    return None if conclusion and _UNEVALUATED.search(conclusion) else conclusion
 
 
 def _marked_value(rest: str) -> str | None:
     if not _WORD.search(_FORMULA.sub("", rest).replace(" and ", " ")):
         formula = _FORMULA.fullmatch(rest)
         return (_bare(rest) if formula else rest) or None
+    if re.fullmatch(r"\([A-E]\) [^()]*", rest) and not _RANGE.search(rest):
+        return rest
     if _VALUE.search(rest):
         return _single_value(re.split(r",? (?:because|since|which|as)\b|, not\b| \(", rest)[0])
     is_word = re.fullmatch(r"[a-zA-Z]+", rest) and rest.lower() not in {"unknown", "not", "the", "below"}
@@ -83,9 +94,15 @@ def _single_value(sentence: str) -> str | None:
     start = shape.rfind("=") + 1
     if _RANGE.search(shape, start) or re.search(r"# *[-+*/×÷x] *\(?#", shape[start:]):
         return None
-    verbs = [verb.end() for verb in re.finditer(r"\b(?:is|are|be|was|were|equals)\b:?", shape)]
-    # The most telling place first: a result, the whole sentence, then the clause after each verb or comma.
-    clauses = [start] if start else [0, *reversed(verbs), shape.rfind(",") + 1]
+    verbs = [verb.end() for verb in _VERB.finditer(shape)]
+    # The most telling place first: a result, the whole sentence, then what follows a verb or an aside.
+    comma = shape.rfind(",") + 1
+    clauses = [start] if start else [0, *reversed(verbs), comma if _ASIDE.search(shape, 0, comma) else 0]
+    equations = [value for value in found.values() if "=" in value]
+    if not start and len(equations) == 1 and equations[0] == list(found.values())[-1]:
+        return equations[0]
+    if outcome := re.search(r"\b(?:gives(?: us)?|get) #$", shape):
+        return found.get(outcome.end() - 1)
     for begin in clauses:
         places = [at for at in found if at >= begin]
         if not places:

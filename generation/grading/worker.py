@@ -48,7 +48,7 @@ class SymbolicWorker:
     def _start(self) -> None:
         self._stop()
         # The child imports what we import, whatever the working directory holds.
-        paths = [str(Path(path).resolve()) for path in [*sys.path, Path(__file__).parents[2]] if path]
+        paths = [str(Path(path).resolve()) for path in [*sys.path, str(Path(__file__).parents[2])] if path]
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(self._cpu_seconds)],
             stdin=subprocess.PIPE,
