@@ -74,8 +74,10 @@ DIFFERENT = r"""
 9 | 9\pm1
 9 | x>9 | x\ne9 | 2x+y=9 | 9.0000001 | 8.9999999 | 9\sqrt(2) | 9\text{ squared} | 9\text{ tenths}
 9 | 9i | (9,9)
-9 | 9\text{ or }11 | 9 or 11 | 9\text{ at most} | 9\text{ to }11 | \frac{9}{0} | 4 5 | 9\ldots | 9\sin x | 9 ab
-9 | 8^{8^{8^{8}}} | (10^{10})! | 2^{2^{2^{2^{2^{2}}}}} | ((99!)!)! | e^{e^{e^{e^{e}}}} | 9\text{ ft }2\text{ in}
+9 | 9\text{ or }11 | 9 or 11 | 9\text{ at most} | 9\text{ to }11 | \frac{9}{0} | 4 5 | 9\ldots | 9\sin x
+9 | 9 ab
+9 | 8^{8^{8^{8}}} | (10^{10})! | 2^{2^{2^{2^{2^{2}}}}} | ((99!)!)! | e^{e^{e^{e^{e}}}}
+9 | 9\text{ ft }2\text{ in}
 6\text{ cm} | 6\text{ m} | 6 km | 6\text{ cm}^2 | 60\text{ cm}
 k+3h | k+3 | k+3\text{ h}+1
 20\% | 0.2\% | 2000 | 2\%
