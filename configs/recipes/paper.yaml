@@ -1,0 +1,29 @@
+# Han et al.: 78,000 paraphrases and 234,000 solver calls on them, and 19,500 on the originals.
+data:
+  train: math[:6500]
+  val: math500
+  test: math[6500:]
+paraphraser:
+  backend: openai
+  model: gpt-4.1-mini
+  input_price: 0.40
+  output_price: 1.60
+solver:
+  backend: vllm
+  model: meta-llama/Llama-3.1-8B-Instruct
+  concurrency: 256
+  temperature: 0.7  # the paper gives none
+  vllm_args: [--max-model-len=16384]
+verify:
+  judge: true
+labels:
+  scheme: top_n
+  trials: 3
+  holdout: 0
+model:
+  name: answerdotai/ModernBERT-base
+optim:
+  lr: 2e-5
+  batch_size: 16
+trainer:
+  max_epochs: 50

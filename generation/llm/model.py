@@ -1,0 +1,152 @@
+"""A language model: a backend behind the cache and the budget."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from configs.errors import UserError
+from configs.rules import check_url
+from configs.schema import Role
+from generation.llm.cache import Cache, digest
+from generation.llm.chat import Backend, CallFailed, Message, Reply, Request, Usage, estimate_tokens
+from generation.llm.meter import Meter
+
+OPENAI_URL = "https://api.openai.com/v1"
+HOPELESS_FAILURES = 200
+
+
+def base_url(role: Role) -> str:
+    url = role.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+    check_url("OPENAI_BASE_URL", url)
+    return url.rstrip("/")
+
+
+def make_backend(name: str, role: Role, log_folder: Path) -> Backend:
+    if role.backend == "transformers":
+        from generation.llm.local import LocalBackend
+
+        return LocalBackend(name, role)
+    if role.backend == "vllm":
+        from generation.llm.vllm import VllmBackend
+
+        return VllmBackend(name, role, log_folder)
+    from generation.llm.openai import OpenAIBackend
+
+    return OpenAIBackend(name, role, base_url(role), os.environ.get(role.api_key_env, ""))
+
+
+def model_identity(role: Role) -> list[object]:
+    """What tells one model from another in a cache key."""
+    if role.cache_id:
+        return [role.cache_id, role.model]
+    if role.backend == "openai":
+        return [base_url(role), role.model]
+    if not Path(role.model).is_dir():
+        return [role.backend, role.model]
+    # A folder can be trained again under the same name.
+    weights = sorted(file for file in Path(role.model).iterdir() if file.suffix in (".safetensors", ".bin"))
+    return [role.backend, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]]
+
+
+class LanguageModel:
+    def __init__(
+        self,
+        name: str,
+        role: Role,
+        backend: Backend,
+        cache: Cache,
+        meter: Meter,
+        *,
+        seed: int = 0,
+        dry_run: bool = False,
+        bundled: Mapping[bytes, Reply] | None = None,
+    ) -> None:
+        self.name, self.role, self.backend = name, role, backend
+        self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
+        self._cache, self._meter, self._seed, self._dry_run = cache, meter, seed, dry_run
+        self._bundled = bundled or {}
+        self._settings = digest(
+            model_identity(role), role.temperature, role.max_tokens, role.extra_body
+        ).hex()
+        self._slots = asyncio.Semaphore(role.concurrency)
+        self._open: dict[bytes, asyncio.Event] = {}
+        self._imagined: set[bytes] = set()
+        self._checked = False
+        self._checking = asyncio.Lock()
+
+    def key(self, messages: Sequence[Message], sample: int) -> bytes:
+        return digest(self._settings, messages, sample)
+
+    def usage(self, reply: Reply) -> Usage:
+        price = reply.prompt_tokens * self.role.input_price + reply.completion_tokens * self.role.output_price
+        return Usage(reply.prompt_tokens, reply.completion_tokens, price / 1e6)
+
+    def note_failure(self, problem_id: str, asked_for: str, failure: CallFailed) -> None:
+        entry = {"stage": self._meter.stage, "id": problem_id, "asked_for": asked_for, "cause": str(failure)}
+        self._meter.failures.append({"format": 1, **entry})
+
+    async def check(self) -> None:
+        async with self._checking:
+            if not self._checked:
+                await self.backend.check()
+                self._checked = True
+
+    async def reply(self, messages: Sequence[Message], sample: int = 0, *, likely_tokens: int = 500) -> Reply:
+        """Sample number `sample` of the reply. `likely_tokens` is its length for a dry run's estimate."""
+        key = self.key(messages, sample)
+        while key in self._open:  # the same request is under way: share its reply
+            await self._open[key].wait()
+        tally = self._meter.tally(self.name)
+        reply = self._bundled.get(key) or self._cache.reply(key)
+        if reply is not None:
+            tally.hits += 1
+        elif self._dry_run:
+            return self._imagine(key, messages, likely_tokens)
+        else:
+            self._open[key] = asyncio.Event()
+            try:
+                reply = await self._call(key, messages)
+            except CallFailed as failure:
+                tally.failed += 1
+                if tally.failed >= HOPELESS_FAILURES and not self._meter.has_replied(self.name):
+                    raise UserError(f"Every call to the {self.name} fails: {failure}") from None
+                raise
+            finally:
+                self._open.pop(key).set()
+            tally.calls += 1
+            tally.usage += self.usage(reply)
+        tally.cut_off += reply.cut_off
+        return reply
+
+    async def _call(self, key: bytes, messages: Sequence[Message]) -> Reply:
+        role = self.role
+        seed = (int.from_bytes(key[:4]) + self._seed) % 2**31
+        most = self.usage(Reply("", "", 2 * estimate_tokens(messages), role.max_tokens)).dollars
+        async with self._slots:
+            await self._meter.reserve(most)
+            paid = None
+            try:
+                for model in (self, *self.needed_next):
+                    await model.check()
+                request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed)
+                reply = await self.backend.complete(request)
+                paid = self.usage(reply)
+                # Half a surrogate pair is valid JSON, but SQLite cannot store it.
+                reply = reply._replace(text=reply.text.encode(errors="replace").decode())
+                return self._cache.keep_reply(key, reply, paid.dollars)
+            finally:
+                self._meter.settle(most, paid)
+
+    def _imagine(self, key: bytes, messages: Sequence[Message], tokens: int) -> Reply:
+        tokens = min(tokens, self.role.max_tokens)
+        # Its own text, of a likely length, so that prompts built on it are counted and sized too.
+        reply = Reply(
+            key.hex()[:12].ljust(int(tokens * 3.5), "~"), "dry_run", estimate_tokens(messages), tokens
+        )
+        if key not in self._imagined:
+            self._imagined.add(key)
+            tally = self._meter.tally(self.name)
+            tally.calls += 1
+            tally.usage += self.usage(reply)
+        return reply

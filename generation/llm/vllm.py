@@ -1,0 +1,134 @@
+"""Starts `vllm serve` on loopback at the first call, and talks to it as to any server."""
+
+import asyncio
+import logging
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from configs.errors import UserError
+from configs.schema import Role
+from generation.llm import supervisor
+from generation.llm.chat import Reply, Request
+from generation.llm.openai import OpenAIBackend
+
+log = logging.getLogger("parasolve")
+
+START_SECONDS = 3600  # the first start downloads the weights
+# vLLM hangs if it takes itself for one of the trainer's ranks.
+RANK_VARIABLES = (
+    *("RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),
+    *("GROUP_", "ROLE_", "MASTER_", "TORCHELASTIC_", "PET_"),
+)
+
+
+def child_environment(devices: list[int]) -> dict[str, str]:
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(RANK_VARIABLES)}
+    if devices:
+        # Numbers count within the GPUs that this job was given, as trainer.devices do.
+        visible = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
+        if visible != [""] and max(devices) >= len(visible):
+            raise UserError(
+                f"devices={devices} names a GPU beyond the {len(visible)} in CUDA_VISIBLE_DEVICES."
+            )
+        chosen = [visible[index] if visible != [""] else str(index) for index in devices]
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
+    return environment
+
+
+class VllmBackend:
+    def __init__(self, name: str, role: Role, log_folder: Path) -> None:
+        self._name, self._role = name, role
+        self._log_path = log_folder / f"vllm-{name}.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._server: OpenAIBackend | None = None
+        self._starting = asyncio.Lock()
+
+    async def check(self) -> None:
+        self._program()
+        child_environment(self._role.devices)
+
+    async def complete(self, request: Request) -> Reply:
+        async with self._starting:
+            server = self._server = self._server or await self._start()
+        try:
+            return await server.complete(request)
+        except UserError as error:
+            raise UserError(f"vLLM has failed; see {self._log_path}. {error}") from None
+
+    async def close(self) -> None:
+        server, process, self._server, self._process = self._server, self._process, None, None
+        if server:
+            await server.close()
+        if process:
+            process.terminate()
+            await asyncio.to_thread(process.communicate)
+
+    def _program(self) -> str:
+        search = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
+        program = shutil.which(self._role.vllm_program, path=search)
+        if program is None:
+            raise UserError(
+                f"The {self._name} needs the program {self._role.vllm_program}. Install the vllm extra "
+                f"(pip install '.[vllm]'), or set {self._name}.vllm_program to its path."
+            )
+        return program
+
+    def _launch(self) -> subprocess.Popen[bytes]:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        self._url = f"http://127.0.0.1:{port}/v1"
+        self._key = secrets.token_hex()  # keeps other users of this machine off the port
+        flags = [
+            "--generation-config",
+            "vllm",
+            *self._role.vllm_args,
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(port),
+        ]
+        if len(self._role.devices) > 1 and not any(
+            "parallel" in flag or flag[1:3] in ("tp", "dp") for flag in flags
+        ):
+            flags += ["--data-parallel-size", str(len(self._role.devices))]
+        log.info("Starting vLLM for %s; its log is %s.", self._role.model, self._log_path)
+        self._log_path.parent.mkdir(parents=True, exist_ok=True)
+        with self._log_path.open("wb") as output:
+            return subprocess.Popen(
+                [
+                    sys.executable,
+                    "-I",
+                    supervisor.__file__,
+                    self._program(),
+                    "serve",
+                    self._role.model,
+                    *flags,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=child_environment(self._role.devices) | {"VLLM_API_KEY": self._key},
+                start_new_session=True,
+            )
+
+    async def _start(self) -> OpenAIBackend:
+        self._process = self._process or self._launch()
+        server = OpenAIBackend(self._name, self._role, self._url, self._key)
+        for _ in range(START_SECONDS * 4):
+            if self._process.poll() is not None:
+                break
+            try:
+                await server.check()
+                return server
+            except UserError:
+                await server.close()
+                await asyncio.sleep(0.25)
+        lines = self._log_path.read_text(errors="replace").splitlines()
+        causes = [line for line in lines if "Error" in line][:1] + lines[-1:]
+        raise UserError(f"vLLM did not start; see {self._log_path}.\n" + "\n".join(dict.fromkeys(causes)))

@@ -1,0 +1,64 @@
+"""Writes result files whole or not at all, and keeps what they replace."""
+
+import filecmp
+import json
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any, TextIO
+
+from configs.errors import UserError
+
+log = logging.getLogger("parasolve")
+
+
+@contextmanager
+def output_file(path: Path, *, keep_previous: bool = True, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """An earlier file with other content moves to `previous/`, so nothing is silently overwritten."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_previous and path.exists() and not filecmp.cmp(path, partial, shallow=False):
+            _set_aside(path)
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Put that right and run it again.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _set_aside(path: Path) -> None:
+    folder = path.parent / "previous"
+    folder.mkdir(exist_ok=True)
+    names = (folder / f"{path.stem}.{number}{path.suffix}" for number in count(1))
+    kept = path.replace(next(name for name in names if not name.exists()))
+    log.info("The earlier %s is now %s.", path.name, kept)
+
+
+def json_line(row: dict[str, Any]) -> str:
+    # Some readers end a line at these separators, which JSON allows inside a string.
+    line = json.dumps(row, ensure_ascii=False)
+    return line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+
+
+def write_rows(path: Path, rows: Iterable[dict[str, Any]], *, keep_previous: bool = True) -> None:
+    with output_file(path, keep_previous=keep_previous) as file:
+        file.writelines(f"{json_line(row)}\n" for row in rows)
+
+
+def write_json(path: Path, content: dict[str, Any], *, keep_previous: bool = True) -> None:
+    with output_file(path, keep_previous=keep_previous) as file:
+        file.write(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def check_format(where: object, found: Any, newest: int) -> None:
+    """Files made elsewhere have no version, and are read as the first."""
+    if str(found or 1).isdigit() and int(found or 1) > newest:
+        raise UserError(f"{where} has format {found}, from a newer Parasolve. Upgrade to read it.")

@@ -1,0 +1,132 @@
+"""Cheap checks of a rewording against its original. They never see the gold answer."""
+
+import re
+import unicodedata
+from fractions import Fraction
+from functools import lru_cache
+
+_FIGURE = re.compile(r"\[asy\].*?(?:\[/asy\]|\Z)", re.DOTALL)
+_STEP = re.compile(r"\b(?:step|part|task)s? ?#?(?:\d\b|1\d(?=[:.)]))", re.IGNORECASE)
+_LIST_ITEM = re.compile(r"(?:^[ \t*#]*|(?<=[.?!:;] ))\(?(\d{1,2})[.)]\**(?= +[^\d\s])", re.MULTILINE)
+_GROUPING = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,)(?=\d{3}(?!\d))")
+_NUMBER = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<!\w)\.\d+")
+_SHORT_FRACTION = re.compile(r"\\[dt]?frac ?(\d)(\d)")
+_FRACTION = re.compile(r"frac ?\{(\d{1,9})\}\{(\d{1,9})\}|(?<![\d.])(\d{1,9}) ?/ ?(\d{1,9})")
+_POWER = re.compile(r"\^\{?\d\}?(?!\d)")
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+_WORD_VALUES = {word: n for n, word in enumerate(_SMALL)} | {w: 20 + 10 * n for n, w in enumerate(_TENS)}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6}
+_IMPLIED = {
+    **dict.fromkeys(("a", "an", "single", "once", "each", "unit"), (1,)),
+    **dict.fromkeys(("twice", "double", "doubled", "pair", "both", "square", "squared"), (2,)),
+    **dict.fromkeys(("thrice", "triple", "tripled", "cube", "cubed"), (3,)),
+    **{"half": (1, 2), "third": (1, 3), "quarter": (1, 4), "fourth": (1, 4), "fifth": (1, 5)},
+}
+_ANSWER_GIVEN = re.compile(
+    r"\\boxed|^\W*(?:solution|answer)\W*:\W*\w|\b(?:final )?answer is:? *[-$\\(*]*\d|\bfinal answer\W*:\W*\w|^#### ",
+    re.IGNORECASE | re.MULTILINE,
+)
+_WORKED_SUM = re.compile(
+    r"\d[^\n=.?]{0,12}?(?:[-+*/×÷x]|\\times|\\cdot|\\div) ?\$?\d[^\n=?]{0,20}= ?\$?(\d[\d,.]*)"
+)
+_ASKS = re.compile(
+    r"[?？]|_{2}|\b(?:find|compute|calculate|determine|evaluate|simplify|solve|express|give|state|write|convert|"
+    r"factor|expand|list|identify|name|tell|count|enter|provide|rationalize|work out|figure out|what|which|how)\b",
+    re.IGNORECASE,
+)
+
+
+def find_fault(original: str, text: str, code: str = "", *, cut_off: bool = False) -> str | None:
+    """The first check that `text`, a rewording of type `code`, fails."""
+    if not text.strip():
+        return "empty"
+    if cut_off:
+        return "cut_off"
+    if text.casefold().split() == original.casefold().split():
+        return "unchanged"
+    if "[asy]" in original and "[asy]" not in text:
+        return "figure_lost"
+    if _solved(original, text):
+        return "solved"
+    return "numbers_lost" if _loses_numbers(original, text, code) else None
+
+
+@lru_cache(maxsize=1024)
+def prose(text: str) -> str:
+    """The text with plain digits, and without figures or step numbers, which are no quantities."""
+    text = re.sub("([²³])", r"^\1", _FIGURE.sub(" ", text))
+    text = _GROUPING.sub(",", unicodedata.normalize("NFKC", text).replace("⁄", "/"))
+    text = _SHORT_FRACTION.sub(r"\\frac{\1}{\2}", _STEP.sub(" ", text))
+    items = [int(number) for number in _LIST_ITEM.findall(text)]
+    return _LIST_ITEM.sub(" ", text) if len(items) > 1 and items[:2] == [1, 2] else text
+
+
+def _plain(number: str) -> str:
+    whole, _, decimals = number.replace(",", "").partition(".")
+    return f"{whole.lstrip('0') or 0}.{decimals}".rstrip("0").rstrip(".")
+
+
+def numbers(text: str) -> set[str]:
+    """The numbers written in digits, each in one spelling."""
+    return set(map(_plain, _NUMBER.findall(prose(text))))
+
+
+def spelled_numbers(text: str) -> set[str]:
+    found, total, part = set(), 0, None
+    for word in [*re.findall(r"[a-z]+|[.,;?]", text.casefold()), "."]:
+        if word in _WORD_VALUES:
+            value = _WORD_VALUES[word]
+            if part is not None and part % (10 if value < 10 else 100):  # "two three" is two numbers
+                found.add(total + part)
+                total, part = 0, None
+            part = (part or 0) + value
+        elif word in _SCALES:
+            part = min((part or 1) * _SCALES[word], 10**15)
+            if _SCALES[word] >= 1000:
+                total, part = total + part, 0
+        elif part is not None and not (word == "and" and part % 100 == 0):
+            found.add(total + part)
+            total, part = 0, None
+    return set(map(str, found))
+
+
+def _loses_numbers(original: str, text: str, code: str) -> bool:
+    # A change of notation may write x^2 as x * x, and 1/4 as 0.25.
+    lost = numbers(_POWER.sub(" ", prose(original)) if code == "MET" else original) - numbers(text)
+    if not lost:
+        return False
+    words = set(re.findall(r"[a-z]+", text.casefold()))
+    lost -= spelled_numbers(text) | {str(n) for word in words & _IMPLIED.keys() for n in _IMPLIED[word]}
+    # "(3,250)" may be a pair, and come back as "(3, 250)".
+    kept = numbers(text) | numbers(text.replace(",", " "))
+    lost -= kept | {
+        _plain(n) for n in _NUMBER.findall(prose(original)) if set(map(_plain, n.split(","))) <= kept
+    }
+    if code == "MET":
+        values = _values(text).keys()
+        lost -= {part for value, parts in _values(original).items() if value in values for part in parts}
+    return bool(lost)
+
+
+def _values(text: str) -> dict[Fraction, set[str]]:
+    """Each quantity's value, with the numbers that spell it."""
+    values = {Fraction(number): {number} for number in numbers(text) if len(number) < 40}
+    for match in _FRACTION.finditer(prose(text)):
+        top, bottom = filter(None, match.groups())
+        if int(bottom):
+            values.setdefault(Fraction(int(top), int(bottom)), set()).update((_plain(top), _plain(bottom)))
+    for number in re.findall(r"(?<![\d.])(\d{1,9}(?:\.\d{1,9})?) ?\\?%", text):
+        values.setdefault(Fraction(number) / 100, set()).add(_plain(number))
+    return values
+
+
+def _solved(original: str, text: str) -> bool:
+    if _ANSWER_GIVEN.search(text) and not _ANSWER_GIVEN.search(original):
+        return True
+    if "=" in text and "=" not in original:
+        results = {_plain(result.rstrip(".,")) for result in _WORKED_SUM.findall(prose(text))}
+        if results and results - numbers(original) - spelled_numbers(original):
+            return True
+    return not _ASKS.search(text) and bool(_ASKS.search(original))

@@ -1,0 +1,84 @@
+"""Gives a problem's paraphrase of a type: supplied, or written, checked and written again."""
+
+import re
+from dataclasses import replace
+
+from generation.grading.extract import without_thinking
+from generation.llm.chat import CallFailed, Reply, Usage
+from generation.llm.model import LanguageModel
+from generation.paraphrasing.checks import find_fault
+from generation.paraphrasing.judging import read_judgement
+from generation.paraphrasing.paraphrase import CALL_FAILED, Paraphrase
+from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
+from generation.paraphrasing.supplied import Supplied
+from generation.paraphrasing.types import TYPES
+from generation.problems.problem import Problem
+
+JUDGE_TRIES = 2
+_PREAMBLE = re.compile(
+    r"\A(?:(?:sure|certainly|here is|here's)[^\n]{0,80}(?:paraphras|reword|rewrit|version)[^\n]{0,40}:\s*"
+    r"|\W{0,3}(?:reword(?:ed)?|paraphrased?|rewritten)(?: problem| question| version)?\**:\**\s*)",
+    re.IGNORECASE,
+)
+
+
+def wording_of(reply: Reply) -> str:
+    """The reply without its thinking, or an opening such as "Here is the paraphrase:"."""
+    return _PREAMBLE.sub("", without_thinking(reply.text).strip()).strip()
+
+
+class Paraphraser:
+    def __init__(
+        self, writer: LanguageModel, judge: LanguageModel | None, regenerations: int, supplied: Supplied
+    ) -> None:
+        self.writer = writer
+        self._judge, self._regenerations, self._supplied = judge, regenerations, supplied
+        self._known: dict[tuple[str, str, str, int], Paraphrase] = {}
+
+    async def paraphrase(self, problem: Problem, code: str, variant: int = 0) -> Paraphrase:
+        """Variants above 0 are further paraphrases of the same type, each unlike those before it."""
+        key = (problem.id, problem.text, code, variant)
+        if key not in self._known:
+            try:
+                self._known[key] = await self._make(problem.without_gold(), code, variant)
+            except CallFailed as failure:
+                self._known[key] = Paraphrase(code, "", CALL_FAILED, str(failure))
+                self.writer.note_failure(problem.id, code, failure)
+        return self._known[key]
+
+    async def _make(self, problem: Problem, code: str, variant: int) -> Paraphrase:
+        if supplied := self._supplied.find(problem, code, variant):
+            if supplied.source == "review" or supplied.fault:
+                return supplied
+            return await self._judged(
+                problem, replace(supplied, fault=find_fault(problem.text, supplied.text, code))
+            )
+        others = [await self.paraphrase(problem, code, before) for before in range(variant)]
+        earlier = [other.text for other in others if not other.fault]
+        prompt, spent = paraphrase_prompt(problem.text, TYPES[code], earlier), Usage()
+        for attempt in range(self._regenerations + 1):
+            sample = 100 * variant + attempt
+            reply = await self.writer.reply(prompt, sample, likely_tokens=len(problem.text) // 3 + 10)
+            text = wording_of(reply)
+            fault = None if reply.imagined else find_fault(problem.text, text, code, cut_off=reply.cut_off)
+            written = Paraphrase(code, text, fault or ("repeated" if text in earlier else None))
+            paraphrase = await self._judged(problem, written)
+            spent += self.writer.usage(reply) + paraphrase.usage
+            if not paraphrase.fault:
+                break
+        return replace(paraphrase, usage=spent)
+
+    async def _judged(self, problem: Problem, paraphrase: Paraphrase) -> Paraphrase:
+        if paraphrase.fault or self._judge is None:
+            return paraphrase
+        prompt, usage = judge_prompt(problem.text, paraphrase.text, TYPES[paraphrase.type]), Usage()
+        for attempt in range(JUDGE_TRIES):
+            reply = await self._judge.reply(prompt, attempt, likely_tokens=50)
+            usage += self._judge.usage(reply)
+            if reply.imagined:
+                return replace(paraphrase, usage=usage)
+            if verdict := read_judgement(reply.text):
+                return replace(
+                    paraphrase, fault=verdict.fault, reason=verdict.reason, judgement=verdict, usage=usage
+                )
+        return replace(paraphrase, fault="no_verdict", reason=reply.text[:200], usage=usage)

@@ -1,0 +1,67 @@
+"""Finds the training, validation and test problems that a config names."""
+
+import logging
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from configs.errors import UserError
+from configs.schema import Data
+from generation.problems.loading import load_problems, overlap
+from generation.problems.problem import Problem
+from generation.problems.sources import Part
+
+log = logging.getLogger("parasolve")
+
+HELD_OUT_SHARE = 0.1
+
+
+class Parts(NamedTuple):
+    train: list[Problem]
+    val: list[Problem]
+    test: list[Problem]
+
+
+def source_of(data: Data, part: Part) -> str | None:
+    """The bundled sample brings its own three parts."""
+    return getattr(data, part) or ("sample" if data.train == "sample" and data.labels is None else None)
+
+
+def load_part(data: Data, part: Part, *, need_gold: bool = True) -> list[Problem]:
+    source = source_of(data, part)
+    if source is None:
+        raise UserError(f"This command reads data.{part}. Set it to a file, a benchmark or a Hub id.")
+    return load_problems(source, part, columns=data.columns, kind=data.kind, need_gold=need_gold)
+
+
+def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
+    """A part that is needed and not named is held out of data.train, the same way for every seed."""
+    train = load_part(data, "train")
+    size = max(1, round(HELD_OUT_SHARE * len(train)))
+    found: dict[str, list[Problem]] = {"val": [], "test": []}
+    for part in needed:
+        if source_of(data, part):
+            found[part] = load_part(data, part)
+            continue
+        if data.train == "sample":
+            raise UserError(f"With data.labels, set data.{part} too, or validation.monitor=loss.")
+        found[part] = sorted(train, key=lambda problem: random.Random(problem.text).random())[:size]
+        held_out = set(overlap(found[part], train))
+        train = [problem for problem in train if problem not in held_out]
+        log.info("data.%s is not set, so %d problems of data.train are held out for it.", part, size)
+    if not train:
+        raise UserError(
+            "data.train is too small to hold problems out. Add problems, or set data.val and data.test."
+        )
+    report_overlap("data.train", train, "data.val", found["val"])
+    report_overlap("data.train", train, "data.test", found["test"])
+    report_overlap("data.val", found["val"], "data.test", found["test"])
+    return Parts(train, found["val"], found["test"])
+
+
+def report_overlap(name: str, first: Sequence[Problem], other: str, second: Sequence[Problem]) -> None:
+    if shared := overlap(first, second):
+        log.warning(
+            "%s and %s overlap in %d problems, such as %s. Results on those are flattered.",
+            *(name, other, len(shared), shared[0].id),
+        )

@@ -1,0 +1,58 @@
+"""Shows a stage's progress on stderr: a live bar in a terminal, a line now and then in a log."""
+
+import logging
+import time
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from generation.llm.meter import Meter
+
+log = logging.getLogger("parasolve")
+
+LINE_SECONDS = 30
+
+
+class StageProgress:
+    def __init__(self, meter: Meter, total: int) -> None:
+        self.done = 0
+        self._meter, self._total = meter, total
+        self._started = self._shown = time.monotonic()
+        self._first_paid = (
+            0  # items done before the first call: they came from the cache, and say nothing of speed
+        )
+        console = Console(stderr=True)
+        columns = (BarColumn(bar_width=20), TextColumn("{task.description}", markup=False))
+        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self._bar.add_task(meter.stage, total=total)
+
+    def __enter__(self) -> "StageProgress":
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def refresh(self) -> None:
+        if not any(tally.calls for tally in self._meter.stage_tallies().values()):
+            self._first_paid = self.done
+        self._bar.update(self._task, completed=self.done, description=self.describe())
+        if self._bar.disable and time.monotonic() - self._shown >= LINE_SECONDS:
+            self._shown = time.monotonic()
+            log.info("%s", self.describe())
+
+    def describe(self) -> str:
+        tallies = self._meter.stage_tallies().values()
+        calls, elapsed = sum(tally.calls for tally in tallies), time.monotonic() - self._started
+        pace = elapsed / (self.done - self._first_paid) if self.done > self._first_paid else None
+        left = "?" if pace is None else timedelta(seconds=round(pace * (self._total - self.done)))
+        return (
+            f"{self._meter.stage}: {self.done:,}/{self._total:,}, {left} left; "
+            f"{calls:,} calls at {calls / max(elapsed, 1e-3):.1f}/s, "
+            f"{sum(tally.hits for tally in tallies):,} cache hits, "
+            f"{sum(tally.usage.tokens for tally in tallies):,} tokens, "
+            f"${sum(tally.usage.dollars for tally in tallies):,.2f}"
+        )
