@@ -36,6 +36,7 @@ FORMULA = re.compile(
     rf"""
       \$\$ (?P<block_dollars> (?:[^$\\]|\\.)++ ) \$\$
     | \\\[ (?P<block_brackets> (?:[^\\]|\\[^][])++ ) \\\]
+    | (?P<block_align> \\begin\{{align\*?\}} (?:(?!\\(?:begin|end)\{{align).)++ \\end\{{align\*?\}} )
     | \\\( (?P<parentheses> (?:[^\\]|\\[^()])++ ) \\\)
     | (?P<box> \\boxed{BRACED} )
     # Prices are told from formulas by the spaces beside the dollars and by what follows the second.
@@ -81,4 +82,6 @@ def _allowed(element: Element, depth: int) -> Tree:
     if tag == "mrow" and len(children) == 1:
         return children[0]
     attributes = tuple(pair for pair in element.items() if ATTRIBUTE.fullmatch("=".join(pair)))
-    return (tag, attributes, *(children or [ENTITY.sub(lambda entity: html.unescape(entity[0]), text)]))
+    if children:
+        return (tag, attributes, *children)
+    return (tag, attributes, ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
