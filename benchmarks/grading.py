@@ -23,8 +23,7 @@ def read_cases(path: Path) -> list[Case]:
     if "solution" in rows[0]:
         return [(row["unique_id"], row["answer"], row["solution"], True) for row in rows]
     return [
-        (row["id"], row["gold"], row["response"], row.get("correct", row.get("judge") == "Correct"))
-        for row in rows
+        (row["id"], row["gold"], row["response"], row.get("correct", row.get("judge") == "Correct")) for row in rows
     ]
 
 

@@ -1,6 +1,7 @@
 """Builds a Config from a recipe and `key=value` settings."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -36,6 +37,9 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     if recipe is None and not any(key in given for key in OWN_RUN_KEYS):
         recipe = "sample"
     settings = [*_typed(_split(defaults)), *(_read_recipe(recipe) if recipe else ()), *_typed(given)]
+
+    if "data.test" in given and "benchmarks" not in given:
+        settings.append(("benchmarks", []))  # or a recipe's list would win over what was typed
 
     tree = OmegaConf.structured(Config)
     _apply(tree, settings)
@@ -75,7 +79,8 @@ def _typed(given: dict[str, str]) -> Iterator[tuple[str, Any]]:
 
 
 def _literal(text: str) -> str:
-    return text.replace("${", "\\${")
+    """Escapes what OmegaConf would take for an interpolation or a missing value."""
+    return "\\???" if text == "???" else re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def _parse_yaml(text: str, origin: str) -> Any:

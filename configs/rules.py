@@ -28,6 +28,7 @@ RANGES: dict[str, tuple[float, float | None]] = {
     "optim.lr": (0, None),
     "optim.batch_size": (1, None),
     "optim.weight_decay": (0, None),
+    "validation.runs": (1, 1000),
     "validation.patience": (1, None),
 }
 ROLE_RANGES: dict[str, tuple[float, float | None]] = {

@@ -1,6 +1,7 @@
 """Every setting of every command. `--help` prints this file's comments, so keep one on each key."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 DEFAULT_SOLVER = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -77,6 +78,7 @@ class Optim:
 @dataclass
 class Validation:
     monitor: str = "accuracy"  # accuracy (the solver's) or loss (needs no solver)
+    runs: int = 1  # times that each validation problem is answered
     patience: int = 3  # validations without progress before training stops
 
 
@@ -123,3 +125,7 @@ class Config:
     trainer: dict[str, Any] = field(default_factory=dict)  # trainer.KEY goes to Lightning's Trainer
     wandb: Wandb = field(default_factory=Wandb)
     hub: Hub = field(default_factory=Hub)
+
+    @property
+    def out_path(self) -> Path:
+        return Path(self.out_dir).expanduser()

@@ -23,10 +23,6 @@ def print_estimate(meter: Meter) -> None:
     add("total", "", sum(tally.calls for tally in tallies), sum(tally.hits for tally in tallies), usage)
     console = Console(width=120, markup=False, highlight=False)
     console.print(table)
-    console.print(
-        "Tokens are estimates. Paraphrases that fail their checks add calls, for they are written again."
-    )
+    console.print("Tokens are estimates. Paraphrases that fail their checks add calls, for they are written again.")
     if not usage.dollars:
-        console.print(
-            "For a cost, set input_price and output_price (dollars a million tokens) for each model."
-        )
+        console.print("For a cost, set input_price and output_price (dollars a million tokens) for each model.")

@@ -19,9 +19,7 @@ class StageProgress:
         self.done = 0
         self._meter, self._total = meter, total
         self._started = self._shown = time.monotonic()
-        self._first_paid = (
-            0  # items done before the first call: they came from the cache, and say nothing of speed
-        )
+        self._first_paid = 0  # items done before the first call: they came from the cache, and say nothing of speed
         console = Console(stderr=True)
         columns = (BarColumn(bar_width=20), TextColumn("{task.description}", markup=False))
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from configs.errors import UserError
-from configs.schema import Config, Role
+from configs.schema import Budget, Config, Role
 from generation.estimate import print_estimate
 from generation.grading.grader import Grader
 from generation.llm.cache import Cache, digest
@@ -38,15 +39,30 @@ class Runtime:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.out_dir = Path(config.out_dir or ".").expanduser()
-        self.cache = Cache(Path(config.cache_dir).expanduser(), run=str(self.out_dir.resolve()))
-        limited = config.budget.calls is not None or config.budget.dollars is not None
-        self.meter = Meter(config.budget, *(self.cache.spent() if limited else (0, 0.0)))
-        self.grader = Grader(self.cache, flexible=config.grading == "flexible")
+        self.out_dir = config.out_path
+        self._cleanup = ExitStack()
         self._backends: dict[bytes, Backend] = {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="parasolve", daemon=True)
         self._thread.start()
+
+    # Each part is made when first used, so that ranks which call no model open no cache.
+    @cached_property
+    def cache(self) -> Cache:
+        cache = Cache(Path(self.config.cache_dir).expanduser(), run=str(self.out_dir.resolve()))
+        self._cleanup.callback(cache.close)
+        return cache
+
+    @cached_property
+    def meter(self) -> Meter:
+        budget = self.config.budget
+        return Meter(budget, *(self.cache.spent() if budget != Budget() else (0, 0.0)))
+
+    @cached_property
+    def grader(self) -> Grader:
+        grader = Grader(self.cache, flexible=self.config.grading == "flexible")
+        self._cleanup.callback(grader.close)
+        return grader
 
     @cached_property
     def solver(self) -> LanguageModel:
@@ -91,12 +107,15 @@ class Runtime:
         roles = (self.config.solver, self.config.paraphraser, *self.config.solvers)
         width = 2 * max(role.concurrency for role in roles) // calls_each + 2
         self.meter.begin(stage)
-        with StageProgress(self.meter, len(items)) as progress:
-            results = self.run(self._map(work, items, width, progress))
-        if not self.config.dry_run:
-            log.info("%s", progress.describe())
-            self._report_stage()
-        return results
+        try:
+            with StageProgress(self.meter, len(items)) as progress:
+                results = self.run(self._map(work, items, width, progress))
+            if not self.config.dry_run:
+                log.info("%s", progress.describe())
+                self._report_stage()
+            return results
+        finally:
+            self.meter.end()
 
     def free_all_but(self, model: LanguageModel) -> None:
         """Makes room for `model`, in case the others are on its GPU."""
@@ -108,11 +127,10 @@ class Runtime:
         if self._loop.is_closed():
             return
         self.run(self._wind_down())
-        self.grader.close()
+        self._cleanup.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-        self.cache.close()
 
     def __enter__(self) -> "Runtime":
         return self
@@ -137,7 +155,7 @@ class Runtime:
                 try:
                     results[index] = await work(item)
                 except Exception as error:
-                    self.meter.stop_reason = self.meter.stop_reason or error
+                    self.meter.stop(error)
                 if self.meter.stop_reason:
                     return
                 progress.done += 1
@@ -150,9 +168,10 @@ class Runtime:
         finally:
             workers.cancel()
             workers.add_done_callback(lambda done: done.exception())
-        if self.meter.stop_reason:
+        if reason := self.meter.stop_reason:
             await self.meter.wait_for_open_calls()  # they are paid for, so let them reach the cache
-            raise self.meter.stop_reason
+            await _cancel_other_tasks()
+            raise reason
         return results
 
     def _report_stage(self) -> None:
@@ -177,9 +196,13 @@ class Runtime:
             path.unlink(missing_ok=True)
 
     async def _wind_down(self) -> None:
-        others = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in others:
-            task.cancel()
-        await asyncio.gather(*others, return_exceptions=True)
+        await _cancel_other_tasks()
         for backend in self._backends.values():
             await backend.close()
+
+
+async def _cancel_other_tasks() -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)

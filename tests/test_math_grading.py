@@ -154,9 +154,7 @@ def test_last_box(text, content):
     assert last_box(text) == content
 
 
-@pytest.mark.parametrize(
-    "reply", ["<think>a</think>b", "a</think>b", "b<think>a", "<think>a</think>b<thinking>c"]
-)
+@pytest.mark.parametrize("reply", ["<think>a</think>b", "a</think>b", "b<think>a", "<think>a</think>b<thinking>c"])
 def test_thinking_is_dropped(reply):
     assert without_thinking(reply) == "b"
 
@@ -203,9 +201,7 @@ def test_stated_answers(reply, answer):
     assert extract_answer(reply, flexible=False) is None
 
 
-@pytest.mark.parametrize(
-    "piece", ["{", "(", "7", " ", "$", "1,", "\\", r"\boxed{", "<think>", r"\pm1", r"\frac"]
-)
+@pytest.mark.parametrize("piece", ["{", "(", "7", " ", "$", "1,", "\\", r"\boxed{", "<think>", r"\pm1", r"\frac"])
 def test_endless_repetition_is_wrong(piece):
     for reply in (piece * 100_000, rf"\boxed{{{piece * 100_000}}}", f"The answer is {piece * 200}"):
         assert not quick_verdict("3", extract_answer(reply, flexible=True) or "")

@@ -131,9 +131,7 @@ def test_files_with_labels_beside_them_or_no_header():
 
 def test_mapped_columns():
     columns = {"id": "nr", "problem": "Frage", "answer": "richtig", "choices": "x,y", "level": "Stufe"}
-    (problem,) = load(
-        "Quiz\nnr,Frage,x,y,richtig,Stufe\n7,Q?,rot,blau,blau,Level 2\n", "a.csv", columns=columns
-    )
+    (problem,) = load("Quiz\nnr,Frage,x,y,richtig,Stufe\n7,Q?,rot,blau,blau,Level 2\n", "a.csv", columns=columns)
     assert problem == Problem("7", "Q?", ("B",), ("rot", "blau"), None, "2", "choice")
 
 
@@ -264,9 +262,7 @@ def test_math_joins_its_subjects(hub):
     configs = [{"config_name": name, "data_files": f"{name}/train.jsonl"} for name in math.configs]
     write(f"---\nconfigs: {json.dumps(configs)}\n---\n", f"{math.repo}/README.md")
     problems = load_problems("math", "train")
-    assert [(p.subject, p.level, p.answers) for p in problems] == [
-        (name, None, ("2",)) for name in math.configs
-    ]
+    assert [(p.subject, p.level, p.answers) for p in problems] == [(name, None, ("2",)) for name in math.configs]
     assert load_problems(f"{math.repo}:geometry:train", "test") == [problems[2]]
 
 

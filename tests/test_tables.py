@@ -14,9 +14,7 @@ EXPECTED = [
     ("Ten hundreds?", "1,000"),
     ("Sodium?", "NA"),
 ]
-SEMICOLONS = (
-    'problem;answer\n"Add 1, then\n24.";025\nHalve \\frac{2}{2}.;1/2\nTen hundreds?;1,000\nSodium?;NA\n'
-)
+SEMICOLONS = 'problem;answer\n"Add 1, then\n24.";025\nHalve \\frac{2}{2}.;1/2\nTen hundreds?;1,000\nSodium?;NA\n'
 RECORDS = [{"problem": problem, "answer": answer} for problem, answer in EXPECTED]
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 

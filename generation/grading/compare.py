@@ -33,9 +33,7 @@ def verdict(gold: str, answer: str, symbolic: Check, steps: float = float("inf")
         return bool(gold.strip())
     if max(len(gold), len(answer)) > MAX_LENGTH:
         return False
-    if _PLAIN_NUMBER.fullmatch(gold) and _PLAIN_NUMBER.fullmatch(
-        answer
-    ):  # most answers, so worth a short cut
+    if _PLAIN_NUMBER.fullmatch(gold) and _PLAIN_NUMBER.fullmatch(answer):  # most answers, so worth a short cut
         return abs(Fraction(gold) - Fraction(answer)) <= tolerance(gold, answer)
     gold, answer = normalise(gold), normalise(answer)
     if not gold or not answer:
@@ -68,11 +66,7 @@ class _Comparison:
         joined = structure.join_thousands(gold), structure.join_thousands(answer)
         result = self.same(*joined)
         # "120,240" is a list after all if the other side is one.
-        if (
-            result is False
-            and joined != (gold, answer)
-            and any(len(structure.split(x, ",")) > 1 for x in joined)
-        ):
+        if result is False and joined != (gold, answer) and any(len(structure.split(x, ",")) > 1 for x in joined):
             return self.same(gold, answer)
         return result
 
@@ -229,9 +223,7 @@ def _is_prose(text: str) -> bool:
     """Words must not reach the symbolic check, which would take anagrams for equal products."""
     if re.fullmatch("«[a-zA-Z]»", text) is None and "«" in text:
         return True
-    return bool(re.fullmatch(r"[a-zA-Z]{2,}(?:[ '-][a-zA-Z]+)*", text)) and not is_product(
-        re.sub("[ -]", "", text)
-    )
+    return bool(re.fullmatch(r"[a-zA-Z]{2,}(?:[ '-][a-zA-Z]+)*", text)) and not is_product(re.sub("[ -]", "", text))
 
 
 def _letters(text: str) -> str:

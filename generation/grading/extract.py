@@ -6,9 +6,7 @@ from generation.grading.stated import stated_answer
 
 _THINKING_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
 # The greedy start searches from the end. The lookahead passes over prose that only names the command.
-_LAST_BOX = re.compile(
-    r".*\\(?:boxed|fbox)(?![a-zA-Z])\s*+(?=[{\d]|-\d|\\[a-zA-Z]|[a-zA-Z](?:\$|\.?\Z)|\Z)", re.DOTALL
-)
+_LAST_BOX = re.compile(r".*\\(?:boxed|fbox)(?![a-zA-Z])\s*+(?=[{\d]|-\d|\\[a-zA-Z]|[a-zA-Z](?:\$|\.?\Z)|\Z)", re.DOTALL)
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _BARE_ARGUMENT = re.compile(r"(?:(?!\\[)\]])[^\s$])++")
 

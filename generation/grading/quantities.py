@@ -126,9 +126,7 @@ def _is_float(text: str) -> bool:
 
 def clock_time(text: str) -> tuple[int, int, int, str] | None:
     """Hour, minute, second, and "a", "p" or "" for the half of the day."""
-    found = re.fullmatch(
-        r"(\d\d?)(?::([0-5]\d))?(?::([0-5]\d))?(?:([ap])m)?", re.sub("[«» .{}]", "", text.lower())
-    )
+    found = re.fullmatch(r"(\d\d?)(?::([0-5]\d))?(?::([0-5]\d))?(?:([ap])m)?", re.sub("[«» .{}]", "", text.lower()))
     if not found or not (found[2] or found[4]) or int(found[1]) > 24:
         return None
     hour, half = int(found[1]), found[4] or ""

@@ -23,7 +23,8 @@ def normalise_words(text: str) -> str:
 
 def short_answer(reply: str) -> str | None:
     """The reply's box, or else its first line after any "Answer:"."""
-    text = without_thinking(reply)
+    # A model with no chat template goes on to invent the next question.
+    text = without_thinking(reply).partition("\nQuestion:")[0].replace("**", "")
     text = last_box(text) or _LEAD_IN.split(text)[-1]
     line = text.strip().partition("\n")[0][:LONGEST_ANSWER]
     return re.sub(r"\\text\w*\{(.*)\}", r"\1", line).strip(' *"') or None

@@ -43,9 +43,7 @@ _RANGE = re.compile(
     r"\b(?:or|between|at least|at most|(?:more|less|greater|fewer) than(?= #))\b"
     r"|\b(?:not|isn't) #|# ?(?:to|-|–) ?#"
 )
-_ASIDE = re.compile(
-    r"\b(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out of)\b"
-)
+_ASIDE = re.compile(r"\b(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out of)\b")
 _UNEVALUATED = re.compile(r"(?:[*!]|\\(?:times|cdot|div|binom|sin|cos|tan)(?! ?10\^))[^=]*$")
 _VERB = re.compile(r"\b(?:is|are|be|was|were|equals|has|get|gives|(?:simplifies|factors) to)\b:?")
 _WORD = re.compile(r"(?<![\\a-zA-Z{])[a-zA-Z]{2,}(?![a-zA-Z(])")

@@ -6,9 +6,7 @@ import re
 _BRACKET = r"(?P<open>\\begin|[(\[{«])|(?P<close>\\end|[)\]}»])"
 _THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!\d|,\d)")
 _LIST_SEPARATOR = r"[,;] ?(?:(?:and|or)\b)?|\b(?:and|or)\b"
-_NAME = re.compile(
-    r"(?:\\[a-zA-Z]+ ?)?(?:«[^«»]*»|[a-zA-Z]|[A-Z]+)?(?:_\{[^{}]*\})?(?:\^\{-1\})?(?:\([^()]*\))?"
-)
+_NAME = re.compile(r"(?:\\[a-zA-Z]+ ?)?(?:«[^«»]*»|[a-zA-Z]|[A-Z]+)?(?:_\{[^{}]*\})?(?:\^\{-1\})?(?:\([^()]*\))?")
 
 
 def split(text: str, separator: str) -> list[str]:
@@ -82,9 +80,7 @@ def intervals(text: str) -> list[str] | None:
             chain = [r"-\infty", "<", *chain] if _is_variable(chain[0]) else [*chain, "<", r"\infty"]
         if len(chain) != 5 or not _is_variable(chain[2]) or not {chain[1], chain[3]} <= {"<", r"\le"}:
             return None
-        found.append(
-            f"{'(' if chain[1] == '<' else '['}{chain[0]},{chain[4]}{')' if chain[3] == '<' else ']'}"
-        )
+        found.append(f"{'(' if chain[1] == '<' else '['}{chain[0]},{chain[4]}{')' if chain[3] == '<' else ']'}")
     return found
 
 

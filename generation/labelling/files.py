@@ -38,9 +38,7 @@ def save_labels(path: Path, evidence: Sequence[Evidence], config: Config) -> Non
         }
 
     write_rows(path, map(row, evidence))
-    log.info(
-        "Wrote labels for %d problems to %s. Best types: %s.", len(evidence), path, " ".join(ranking[:5])
-    )
+    log.info("Wrote labels for %d problems to %s. Best types: %s.", len(evidence), path, " ".join(ranking[:5]))
     if leaks := sum(len(one.leaks) for one in evidence):
         log.warning("%d paraphrases state the answer when their problem does not; see `leaks` there.", leaks)
 
@@ -55,9 +53,7 @@ def read_labels(path: Path, problems: Sequence[Problem]) -> list[Evidence]:
         if name in found:
             raise UserError(f"{row.where}: the id {name} has labels already. Keep one row for each problem.")
         if not text and name not in by_id:
-            raise UserError(
-                f"{row.where}: no problem in data.train has this id. Set data.train, or add `problem`."
-            )
+            raise UserError(f"{row.where}: no problem in data.train has this id. Set data.train, or add `problem`.")
         problem = Problem(name, str(text), subject=row.text("subject")) if text else by_id[name]
         found[name] = _evidence(row, problem)
     if not found:
@@ -73,9 +69,7 @@ def _evidence(row: Row, problem: Problem) -> Evidence:
             tries = trials.get(wording) if isinstance(trials, dict) else trials
             if not (isinstance(count, int) and isinstance(tries, int) and 0 <= count <= tries):
                 raise UserError(f"{row.where}: {wording} needs whole numbers, with correct at most trials.")
-            evidence.add(
-                ORIGINAL if wording.lower() == ORIGINAL else type_code(wording, row.where), count, tries
-            )
+            evidence.add(ORIGINAL if wording.lower() == ORIGINAL else type_code(wording, row.where), count, tries)
     elif not row.column("labels"):
         raise UserError(f"{row.where}: give labels (such as SBS, TW), or correct and trials for each type.")
     elif row.get("labels") or not row.column("correct"):

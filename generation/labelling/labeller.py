@@ -25,9 +25,7 @@ FIRST_TRIAL = 1_000_000
 class Labeller:
     def __init__(self, runtime: Runtime, solver: LanguageModel) -> None:
         self._trials = runtime.config.labels.trials
-        planners = {
-            code: paraphrased(runtime.paraphraser, always([code]), without_original) for code in CODES
-        }
+        planners = {code: paraphrased(runtime.paraphraser, always([code]), without_original) for code in CODES}
         self._strategies = {
             wording: Strategy(wording, planner, solver, runtime.grader)
             for wording, planner in ({ORIGINAL: samples(1)} | planners).items()
@@ -44,9 +42,9 @@ class Labeller:
                     evidence.leaks.append(wording)
                 evidence.add(wording, attempt.correct)
 
-    async def every_trial(self, problem: Problem) -> Evidence:
+    async def every_type(self, problem: Problem, wordings: Sequence[str] = CODES) -> Evidence:
         evidence = Evidence(problem)
-        await self.add_trials(evidence, [(wording, n) for wording in WORDINGS for n in range(self._trials)])
+        await self.add_trials(evidence, [(wording, n) for wording in wordings for n in range(self._trials)])
         return evidence
 
 
@@ -59,7 +57,8 @@ def gather_evidence(runtime: Runtime, problems: Sequence[Problem]) -> list[Evide
     save_paraphrases(runtime, entries)
     require_usable(entries)
     runtime.free_all_but(runtime.solver)
-    return runtime.map("label", Labeller(runtime, runtime.solver).every_trial, problems, calls_each)
+    labeller = Labeller(runtime, runtime.solver)
+    return runtime.map("label", lambda problem: labeller.every_type(problem, WORDINGS), problems, calls_each)
 
 
 def _affordable(runtime: Runtime, problems: Sequence[Problem], calls_each: int) -> Sequence[Problem]:

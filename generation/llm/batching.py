@@ -1,7 +1,7 @@
 """Gathers single requests into batches for a model in this process."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -52,3 +52,15 @@ def _settle(future: asyncio.Future[Result], result: Result | Exception) -> None:
         future.set_exception(result)
     else:
         future.set_result(result)
+
+
+def by_length(lengths: Mapping[int, int], most_tokens: int) -> Iterator[list[int]]:
+    """Cuts items into batches of like length that hold at most `most_tokens` when padded."""
+    batch: list[int] = []
+    for index in sorted(lengths, key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[index] > most_tokens:
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch

@@ -13,6 +13,7 @@ from transformers import (
     GenerationConfig,
 )
 
+from generation.llm.batching import by_length
 from generation.llm.chat import Message, Reply
 from generation.llm.pretrained import best_device, has_bfloat16, load_pretrained
 
@@ -46,21 +47,14 @@ class Generator:
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         if self._tokenizer.chat_template:
-            return self._tokenizer.apply_chat_template(list(messages), add_generation_prompt=True)[
-                "input_ids"
-            ]
+            return self._tokenizer.apply_chat_template(list(messages), add_generation_prompt=True)["input_ids"]
         text = "\n\n".join(message["content"] for message in messages)
         return self._tokenizer(text if self._seq2seq else f"{text}\nAnswer:")["input_ids"]
 
     def batches(self, prompts: dict[int, list[int]]) -> Iterator[dict[int, list[int]]]:
-        """Cuts prompts, shortest first, into batches."""
-        batch: dict[int, list[int]] = {}
-        for index, prompt in prompts.items():
-            if batch and (len(batch) + 1) * len(prompt) > BATCH_TOKENS[self._device.type]:
-                yield batch
-                batch = {}
-            batch[index] = prompt
-        yield batch
+        lengths = {index: len(prompt) for index, prompt in prompts.items()}
+        for batch in by_length(lengths, BATCH_TOKENS[self._device.type]):
+            yield {index: prompts[index] for index in batch}
 
     def generate(
         self, prompts: dict[int, list[int]], temperature: float, max_tokens: int, seed: int
@@ -114,6 +108,4 @@ class Generator:
             torch.default_generator.manual_seed(seed)
             if self._device.type == "cuda":
                 torch.cuda.default_generators[self._device.index].manual_seed(seed)
-            return self._model.generate(
-                **inputs, max_new_tokens=tokens, return_dict_in_generate=True, **sampling
-            )
+            return self._model.generate(**inputs, max_new_tokens=tokens, return_dict_in_generate=True, **sampling)

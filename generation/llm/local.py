@@ -45,9 +45,7 @@ class LocalBackend:
 
         generator = self._generator = self._generator or Generator(self._role.model, self._role.devices)
         prompts = [generator.encode(request.messages) for request in requests]
-        too_long = CallFailed(
-            f"the prompt is too long for the {generator.context} tokens of {self._role.model}"
-        )
+        too_long = CallFailed(f"the prompt is too long for the {generator.context} tokens of {self._role.model}")
         yield [(index, too_long) for index, prompt in enumerate(prompts) if len(prompt) >= generator.context]
 
         def sampling(index: int) -> tuple[float, int]:
@@ -55,7 +53,7 @@ class LocalBackend:
             return 1.0 if request.temperature is None else request.temperature, request.max_tokens
 
         fitting = [index for index, prompt in enumerate(prompts) if len(prompt) < generator.context]
-        fitting.sort(key=lambda index: (sampling(index), len(prompts[index])))
+        fitting.sort(key=sampling)
         for (temperature, max_tokens), group in groupby(fitting, sampling):
             for batch in generator.batches({index: prompts[index] for index in group}):
                 seed = requests[next(iter(batch))].seed

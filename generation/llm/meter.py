@@ -34,7 +34,15 @@ class Meter:
         """A stage that comes round again, as validation does, is counted afresh under a number."""
         used = {name for name, _ in self.tallies}
         names = (f"{stage} {number}" if number > 1 else stage for number in count(1))
-        self.stage, self.stop_reason = next(name for name in names if name not in used), None
+        self.stage = next(name for name in names if name not in used)
+
+    def stop(self, reason: BaseException) -> None:
+        """Admits no more calls in this stage. Outside one, each caller meets its own errors."""
+        if self.stage:
+            self.stop_reason = self.stop_reason or reason
+
+    def end(self) -> None:
+        self.stage, self.stop_reason = "", None
 
     def has_replied(self, role: str) -> bool:
         return any(tally.calls + tally.hits for (_, name), tally in self.tallies.items() if name == role)

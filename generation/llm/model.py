@@ -66,9 +66,7 @@ class LanguageModel:
         self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
         self._cache, self._meter, self._seed, self._dry_run = cache, meter, seed, dry_run
         self._bundled = bundled or {}
-        self._settings = digest(
-            model_identity(role), role.temperature, role.max_tokens, role.extra_body
-        ).hex()
+        self._settings = digest(model_identity(role), role.temperature, role.max_tokens, role.extra_body).hex()
         self._slots = asyncio.Semaphore(role.concurrency)
         self._open: dict[bytes, asyncio.Event] = {}
         self._imagined: set[bytes] = set()
@@ -135,15 +133,16 @@ class LanguageModel:
                 # Half a surrogate pair is valid JSON, but SQLite cannot store it.
                 reply = reply._replace(text=reply.text.encode(errors="replace").decode())
                 return self._cache.keep_reply(key, reply, paid.dollars)
+            except UserError as error:
+                self._meter.stop(error)  # before the next caller takes this slot
+                raise
             finally:
                 self._meter.settle(most, paid)
 
     def _imagine(self, key: bytes, messages: Sequence[Message], tokens: int) -> Reply:
         tokens = min(tokens, self.role.max_tokens)
         # Its own text, of a likely length, so that prompts built on it are counted and sized too.
-        reply = Reply(
-            key.hex()[:12].ljust(int(tokens * 3.5), "~"), "dry_run", estimate_tokens(messages), tokens
-        )
+        reply = Reply(key.hex()[:12].ljust(int(tokens * 3.5), "~"), "dry_run", estimate_tokens(messages), tokens)
         if key not in self._imagined:
             self._imagined.add(key)
             tally = self._meter.tally(self.name)

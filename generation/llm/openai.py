@@ -28,9 +28,7 @@ TOO_LONG = re.compile(r"context.(length|window|size)|too long|too many tokens|ma
 BLOCKED = re.compile(r"content.(filter|policy|management)|moderation|flagged|invalid_prompt")
 NO_QUOTA = re.compile(r"insufficient.(quota|credits|balance)|exceeded your current quota|hard.limit")
 NO_MODEL = re.compile(r"model.{0,120}(not.found|not exist)|(unknown|invalid|not a valid) model")
-REFUSED = re.compile(
-    r"unsupported|not support|unrecognized|unknown|not permitted|not allowed|only the default"
-)
+REFUSED = re.compile(r"unsupported|not support|unrecognized|unknown|not permitted|not allowed|only the default")
 
 
 class Retry(Exception):
@@ -176,11 +174,7 @@ class OpenAIBackend:
             raise CallFailed("the model refused the prompt")
         if finish == "length" and content is None:
             content = ""  # a reasoning model thought until its limit
-        if (
-            not isinstance(content, str)
-            or finish in ("error", "abort")
-            or not (content or finish == "length")
-        ):
+        if not isinstance(content, str) or finish in ("error", "abort") or not (content or finish == "length"):
             raise Retry("a reply with no content")
         self._last_success = time.monotonic()
         return Reply(
@@ -217,9 +211,7 @@ class OpenAIBackend:
         return " ".join(text.split())[:300]
 
     def _bad_key(self, cause: str) -> UserError:
-        return UserError(
-            f"{self._url} refused the {self._name}'s key ({cause}). Set {self._role.api_key_env}."
-        )
+        return UserError(f"{self._url} refused the {self._name}'s key ({cause}). Set {self._role.api_key_env}.")
 
     def _unreachable(self, cause: str) -> UserError:
         return UserError(

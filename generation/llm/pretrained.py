@@ -1,6 +1,7 @@
 """Loads transformers models, and picks the device and number type for them."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -32,3 +33,11 @@ def has_bfloat16(device_type: str) -> bool:
     if device_type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device_type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def pad_right(rows: Sequence[Sequence[int]], filler: int) -> dict[str, torch.Tensor]:
+    def pad(values: Sequence[Sequence[int]], value: int) -> torch.Tensor:
+        width = max(map(len, values))
+        return torch.tensor([[*row, *[value] * (width - len(row))] for row in values])
+
+    return {"input_ids": pad(rows, filler), "attention_mask": pad([[1] * len(row) for row in rows], 0)}

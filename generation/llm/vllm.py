@@ -32,9 +32,7 @@ def child_environment(devices: list[int]) -> dict[str, str]:
         # Numbers count within the GPUs that this job was given, as trainer.devices do.
         visible = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
         if visible != [""] and max(devices) >= len(visible):
-            raise UserError(
-                f"devices={devices} names a GPU beyond the {len(visible)} in CUDA_VISIBLE_DEVICES."
-            )
+            raise UserError(f"devices={devices} names a GPU beyond the {len(visible)} in CUDA_VISIBLE_DEVICES.")
         chosen = [visible[index] if visible != [""] else str(index) for index in devices]
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
     return environment
@@ -93,9 +91,7 @@ class VllmBackend:
             "--port",
             str(port),
         ]
-        if len(self._role.devices) > 1 and not any(
-            "parallel" in flag or flag[1:3] in ("tp", "dp") for flag in flags
-        ):
+        if len(self._role.devices) > 1 and not any("parallel" in flag or flag[1:3] in ("tp", "dp") for flag in flags):
             flags += ["--data-parallel-size", str(len(self._role.devices))]
         log.info("Starting vLLM for %s; its log is %s.", self._role.model, self._log_path)
         self._log_path.parent.mkdir(parents=True, exist_ok=True)

@@ -28,9 +28,7 @@ _ANSWER_GIVEN = re.compile(
     r"\\boxed|^\W*(?:solution|answer)\W*:\W*\w|\b(?:final )?answer is:? *[-$\\(*]*\d|\bfinal answer\W*:\W*\w|^#### ",
     re.IGNORECASE | re.MULTILINE,
 )
-_WORKED_SUM = re.compile(
-    r"\d[^\n=.?]{0,12}?(?:[-+*/×÷x]|\\times|\\cdot|\\div) ?\$?\d[^\n=?]{0,20}= ?\$?(\d[\d,.]*)"
-)
+_WORKED_SUM = re.compile(r"\d[^\n=.?]{0,12}?(?:[-+*/×÷x]|\\times|\\cdot|\\div) ?\$?\d[^\n=?]{0,20}= ?\$?(\d[\d,.]*)")
 _ASKS = re.compile(
     r"[?？]|_{2}|\b(?:find|compute|calculate|determine|evaluate|simplify|solve|express|give|state|write|convert|"
     r"factor|expand|list|identify|name|tell|count|enter|provide|rationalize|work out|figure out|what|which|how)\b",
@@ -101,9 +99,7 @@ def _loses_numbers(original: str, text: str, code: str) -> bool:
     lost -= spelled_numbers(text) | {str(n) for word in words & _IMPLIED.keys() for n in _IMPLIED[word]}
     # "(3,250)" may be a pair, and come back as "(3, 250)".
     kept = numbers(text) | numbers(text.replace(",", " "))
-    lost -= kept | {
-        _plain(n) for n in _NUMBER.findall(prose(original)) if set(map(_plain, n.split(","))) <= kept
-    }
+    lost -= kept | {_plain(n) for n in _NUMBER.findall(prose(original)) if set(map(_plain, n.split(","))) <= kept}
     if code == "MET":
         values = _values(text).keys()
         lost -= {part for value, parts in _values(original).items() if value in values for part in parts}

@@ -23,13 +23,11 @@ def read_judgement(reply: str) -> Judgement | None:
     text = without_thinking(reply)
 
     def verdict(name: str) -> bool | None:
-        found = re.findall(
-            rf"{name}[\w ]{{0,10}}[\W_]{{1,8}}(yes|no|true|false)\b(?! if)", text, re.IGNORECASE
-        )
+        found = re.findall(rf"{name}[\w ]{{0,10}}[\W_]{{1,8}}(yes|no|true|false)\b(?! if)", text, re.IGNORECASE)
         return found[-1].lower() in ("yes", "true") if found else None
 
     consistent, technique = verdict("consisten"), verdict("technique")
     if consistent is None or technique is None:
         return None
-    reason = re.search(r"reason\W{1,8}(.*)", text, re.IGNORECASE)
-    return Judgement(consistent, technique, reason[1].strip(' ",}')[:500] if reason else "")
+    reason = re.search(r'reason[*" ]*:[*" ]*(.*?)(?:"\s*[,}]|$)', text, re.IGNORECASE | re.MULTILINE)
+    return Judgement(consistent, technique, reason[1][:500] if reason else "")

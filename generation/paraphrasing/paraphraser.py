@@ -50,9 +50,7 @@ class Paraphraser:
         if supplied := self._supplied.find(problem, code, variant):
             if supplied.source == "review" or supplied.fault:
                 return supplied
-            return await self._judged(
-                problem, replace(supplied, fault=find_fault(problem.text, supplied.text, code))
-            )
+            return await self._judged(problem, replace(supplied, fault=find_fault(problem.text, supplied.text, code)))
         others = [await self.paraphrase(problem, code, before) for before in range(variant)]
         earlier = [other.text for other in others if not other.fault]
         prompt, spent = paraphrase_prompt(problem.text, TYPES[code], earlier), Usage()
@@ -78,7 +76,5 @@ class Paraphraser:
             if reply.imagined:
                 return replace(paraphrase, usage=usage)
             if verdict := read_judgement(reply.text):
-                return replace(
-                    paraphrase, fault=verdict.fault, reason=verdict.reason, judgement=verdict, usage=usage
-                )
+                return replace(paraphrase, fault=verdict.fault, reason=verdict.reason, judgement=verdict, usage=usage)
         return replace(paraphrase, fault="no_verdict", reason=reply.text[:200], usage=usage)

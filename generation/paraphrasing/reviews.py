@@ -37,7 +37,7 @@ class Review(NamedTuple):
 def review_path(config: Config) -> Path | None:
     if config.verify.reviews:
         return Path(config.verify.reviews).expanduser()
-    path = Path(config.out_dir).expanduser() / "review.csv"
+    path = config.out_path / "review.csv"
     return path if path.exists() else None
 
 

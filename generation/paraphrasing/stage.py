@@ -41,6 +41,4 @@ def save_paraphrases(runtime: Runtime, entries: Sequence[Entry]) -> None:
 
 def require_usable(entries: Sequence[Entry]) -> None:
     if all(paraphrase.fault for _, paraphrase in entries):
-        raise UserError(
-            "No paraphrase passed its checks; see paraphrases.jsonl. Try a stronger paraphraser.model."
-        )
+        raise UserError("No paraphrase passed its checks; see paraphrases.jsonl. Try a stronger paraphraser.model.")

@@ -14,9 +14,7 @@ class ParaphraseType(NamedTuple):
     example: str  # EXAMPLE_PROBLEM, reworded in this way
 
 
-EXAMPLE_PROBLEM = (
-    "A ferry carries 18 cars on each trip. Today it makes 7 trips. How many cars does it carry today?"
-)
+EXAMPLE_PROBLEM = "A ferry carries 18 cars on each trip. Today it makes 7 trips. How many cars does it carry today?"
 
 TYPES = {
     kind.code: kind

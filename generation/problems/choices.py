@@ -23,9 +23,7 @@ def gold_letters(questions: Sequence[Question]) -> list[tuple[str, ...]]:
     return [_letters(*question, labels_first=all_labels) for question in questions]
 
 
-def _letters(
-    row: Row, options: dict[str, str], answers: tuple[str, ...], labels_first: bool
-) -> tuple[str, ...]:
+def _letters(row: Row, options: dict[str, str], answers: tuple[str, ...], labels_first: bool) -> tuple[str, ...]:
     if not 2 <= len(options) <= len(ascii_uppercase):
         raise UserError(
             f"{row.where}: a multiple-choice problem needs 2 to 26 options, and this has {len(options)}. "
@@ -42,9 +40,7 @@ def _letters(
                 "letter or text; if this is not multiple choice, set data.kind to math or qa."
             )
         right.add(text)
-    return tuple(
-        letter for letter, text in zip(ascii_uppercase, options.values(), strict=False) if text in right
-    )
+    return tuple(letter for letter, text in zip(ascii_uppercase, options.values(), strict=False) if text in right)
 
 
 def _by_label(row: Row, options: dict[str, str], gold: str) -> str | None:

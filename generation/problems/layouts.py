@@ -52,8 +52,7 @@ class Layout:
         self.option_columns = [name.strip() for name in self.mapped.get("choices", "").split(",")]
         # The usual names stay as a second choice: one mapping serves data.train, data.val and data.test.
         self.names = {
-            field: (self.mapped[field], *usual) if field in self.mapped else usual
-            for field, usual in NAMES.items()
+            field: (self.mapped[field], *usual) if field in self.mapped else usual for field, usual in NAMES.items()
         }
 
     def header_names(self) -> list[str]:
@@ -90,9 +89,7 @@ class Layout:
             found = [final] if final != solution or len(solution.split()) <= 4 else []
         if _has_placeholders(row):
             found = [_whole(answer) for answer in found]
-        return tuple(
-            dict.fromkeys(answer for answer in found if answer and not _SHEET_ERROR.fullmatch(answer))
-        )
+        return tuple(dict.fromkeys(answer for answer in found if answer and not _SHEET_ERROR.fullmatch(answer)))
 
     def options(self, row: Row) -> dict[str, str]:
         """Each option's text, under the label that the gold may use for it."""
@@ -167,14 +164,8 @@ def _option_columns(row: Row) -> list[tuple[str, Any]]:
     for prefix in _OPTION_PREFIXES:
         # answer1 and answer2 are more likely two right answers than two options.
         for labels in _OPTION_LABELS[: 2 if prefix in ("option", "choice") else 1]:
-            if (
-                row.column(prefix + labels[0])
-                and row.column(prefix + labels[1])
-                and not row.column(prefix + "0")
-            ):
-                present = labels[
-                    : next((n for n, x in enumerate(labels) if not row.column(prefix + x)), None)
-                ]
+            if row.column(prefix + labels[0]) and row.column(prefix + labels[1]) and not row.column(prefix + "0"):
+                present = labels[: next((n for n, x in enumerate(labels) if not row.column(prefix + x)), None)]
                 return [(label, row.get(prefix + label)) for label in present]
     if row.column("option0", "choice0"):
         return [(label, row.get(f"option{n}", f"choice{n}")) for n, label in enumerate(ascii_uppercase)]

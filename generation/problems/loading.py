@@ -45,9 +45,7 @@ def load_problems(
             # Taken before problems without gold are skipped, so that a slice always means the same rows.
             size, found = len(found), sorted(found, key=lambda entry: _rank(entry.problem))[window]
             if not found:
-                raise UserError(
-                    f"{source}: the slice takes none of the {size:,} problems in {name}. Widen it."
-                )
+                raise UserError(f"{source}: the slice takes none of the {size:,} problems in {name}. Widen it.")
         entries += found
     entries = _unique_ids(entries)
     return [entry.problem for entry in (_with_gold(source, entries) if need_gold else entries)]
@@ -121,9 +119,7 @@ def _text(row: Row, layout: Layout) -> str:
     if text is None:
         raise UserError(f"{row.where}: the row has no problem text. Fill it in, or delete the row.")
     if len(text) > MAX_CHARACTERS:
-        raise UserError(
-            f"{row.where}: the problem is over the limit of {MAX_CHARACTERS:,} characters. Shorten it."
-        )
+        raise UserError(f"{row.where}: the problem is over the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
     if re.search("[\ud800-\udfff]", text):
         raise UserError(f"{row.where}: the problem holds half of a \\u escape pair. Retype that character.")
     return text

@@ -50,9 +50,7 @@ def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
         train = [problem for problem in train if problem not in held_out]
         log.info("data.%s is not set, so %d problems of data.train are held out for it.", part, size)
     if not train:
-        raise UserError(
-            "data.train is too small to hold problems out. Add problems, or set data.val and data.test."
-        )
+        raise UserError("data.train is too small to hold problems out. Add problems, or set data.val and data.test.")
     report_overlap("data.train", train, "data.val", found["val"])
     report_overlap("data.train", train, "data.test", found["test"])
     report_overlap("data.val", found["val"], "data.test", found["test"])

@@ -98,9 +98,7 @@ def _file_rows(path: Path, layout: Layout) -> list[Row]:
     if rows and rows[0].column("answerA") and side.is_file():  # SocialIQA
         labels = tables.read_text(side).split()
         if len(labels) != len(rows):
-            raise UserError(
-                f"{side} has {len(labels)} labels for {len(rows)} rows in {path}. Give one a row."
-            )
+            raise UserError(f"{side} has {len(labels)} labels for {len(rows)} rows in {path}. Give one a row.")
         return [Row(row.where, {**row.cells, "label": x}) for row, x in zip(rows, labels, strict=True)]
     return rows
 
@@ -122,9 +120,7 @@ def _hub_rows(
     if not splits:
         splits = (next((split for split in fitting if split in found), fitting[0]),)
     if missing := [split for split in splits if split not in found]:
-        raise UserError(
-            f"{name} has no split {missing[0]!r}. Write {name}:SPLIT with one of: {', '.join(found)}."
-        )
+        raise UserError(f"{name} has no split {missing[0]!r}. Write {name}:SPLIT with one of: {', '.join(found)}.")
     return [row for split in splits for row in _split_rows(f"{name}:{split}", found[split], layout)]
 
 

@@ -59,9 +59,7 @@ def _check_file(path: Path) -> None:
     try:
         size = path.stat().st_size
     except (FileNotFoundError, NotADirectoryError):
-        raise UserError(
-            f"{path}: no such file. Check the path; relative ones start at {Path.cwd()}."
-        ) from None
+        raise UserError(f"{path}: no such file. Check the path; relative ones start at {Path.cwd()}.") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path and that you may read it.") from None
     if path.is_dir():
@@ -104,11 +102,7 @@ def _json_values(path: Path) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             # A row that lacks its closing brace is noticed only on the next line.
             at = line if text.startswith('{"', start) and path.suffix.lower() != ".json" else error.lineno
-            fix = (
-                "Double every LaTeX backslash."
-                if "escape" in error.msg
-                else "Check quotes, commas and braces."
-            )
+            fix = "Double every LaTeX backslash." if "escape" in error.msg else "Check quotes, commas and braces."
             raise UserError(f"{path}, line {at}: not valid JSON ({error.msg}). {fix}") from None
         except (ValueError, RecursionError):
             raise UserError(f"{path}, line {line}: a value is too long or deep. Write it as text.") from None
@@ -149,9 +143,7 @@ def _find_header(path: Path, lines: list[str], expect: list[str]) -> tuple[int, 
     scores = {}
     for number, line in enumerate(lines):
         for separator in separators:
-            cells = {
-                canonical(c) for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            }
+            cells = {canonical(c) for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))}
             if found := len(cells.intersection(expect)):
                 scores[number, separator] = (found, len(cells - {""}))
     if not scores:
@@ -172,9 +164,7 @@ def _records(path: Path, lines: list[str], top: int, separator: str) -> Iterator
                 yield f"{path}, line {line}", cells
             line = top + reader.line_num + 1
     except csv.Error:
-        raise UserError(
-            f"{path}, line {line}: a quote is not closed where its cell ends. {_QUOTING}"
-        ) from None
+        raise UserError(f"{path}, line {line}: a quote is not closed where its cell ends. {_QUOTING}") from None
 
 
 def _read_parquet(path: Path, expect: list[str]) -> Iterator[Row]:

@@ -35,9 +35,7 @@ def paraphrased(paraphraser: Paraphraser, choose: Chooser, layout: Layout) -> Pl
     async def plan(problem: Problem, run: int) -> Plan:
         chosen = await choose(problem, run)
         # Taxonomy order makes one set of types one prompt, and so one cache entry.
-        wanted = [
-            (code, variant) for code in in_taxonomy_order(chosen) for variant in range(chosen.count(code))
-        ]
+        wanted = [(code, variant) for code in in_taxonomy_order(chosen) for variant in range(chosen.count(code))]
         calls = [paraphraser.paraphrase(problem, *one) for one in wanted]
         paraphrases = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
         return Plan(layout(problem, [one for one in paraphrases if not one.fault]), paraphrases)

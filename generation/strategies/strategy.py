@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from generation.grading.grader import Grader
 from generation.llm.chat import CallFailed, Reply, Usage, user_turn
@@ -40,6 +41,20 @@ class Attempt:
     @property
     def shown(self) -> list[Paraphrase]:
         return [paraphrase for paraphrase in self.plan.paraphrases if not paraphrase.fault]
+
+    @property
+    def cut_off(self) -> bool:
+        return any(reply.cut_off for reply in self.replies)
+
+    def row(self) -> dict[str, Any]:
+        return {
+            "answer": self.answer,
+            "paraphrases": [{"type": one.type, "text": one.text, "fault": one.fault} for one in self.plan.paraphrases],
+            "replies": [reply.text for reply in self.replies],
+            "cut_off": self.cut_off,
+            "failure": self.failure,
+            **asdict(self.usage),
+        }
 
     @property
     def leaked(self) -> bool:
@@ -93,9 +108,7 @@ class Strategy:
         votes: dict[str, int] = {}
         for answer in answers:
             for known in votes:
-                if await self.grader.same(problem, known, answer) or await self.grader.same(
-                    problem, answer, known
-                ):
+                if await self.grader.same(problem, known, answer) or await self.grader.same(problem, answer, known):
                     votes[known] += 1
                     break
             else:

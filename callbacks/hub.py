@@ -1,0 +1,39 @@
+"""Uploads an export to the Hugging Face Hub."""
+
+import logging
+from pathlib import Path
+
+from huggingface_hub import HfApi, get_token
+from huggingface_hub.utils import validate_repo_id
+
+from configs.errors import UserError
+from configs.schema import Hub
+
+log = logging.getLogger("parasolve")
+
+
+def check_hub(hub: Hub) -> None:
+    if hub.repo_id is None:
+        return
+    try:
+        validate_repo_id(hub.repo_id)
+    except ValueError:
+        raise UserError(f"hub.repo_id={hub.repo_id} is no repository name. Write it as owner/name.") from None
+    if not get_token():
+        raise UserError("hub.repo_id needs a Hugging Face token. Set HF_TOKEN, or run `hf auth login`.")
+
+
+def upload(hub: Hub, folder: Path, kind: str) -> None:
+    if hub.repo_id is None:
+        return
+    try:
+        api = HfApi()
+        repo = api.create_repo(hub.repo_id, private=hub.private, exist_ok=True)
+        api.upload_folder(repo_id=repo.repo_id, folder_path=folder, commit_message=f"Upload a Parasolve {kind}")
+    except Exception as error:  # the Hub client's errors share no base class
+        cause = " ".join(str(error).split()).replace(get_token() or "\0", "[token]")[:300]
+        raise UserError(
+            f"The upload failed ({cause}). The export is safe in {folder}. "
+            f"Try again with: python -m selector.export selector={folder} hub.repo_id={hub.repo_id}"
+        ) from None
+    log.info("Uploaded the export to %s.", repo)

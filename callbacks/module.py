@@ -1,0 +1,69 @@
+"""What every trained model shares: the optimiser, the checkpoint's record, and the export."""
+
+import pickle
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from lightning import LightningModule
+
+from callbacks.card import write_card
+from configs.errors import UserError
+from generation.exports import Record
+from generation.outputs import check_format
+
+FORMAT = 1
+
+
+class ExportableModule(LightningModule):
+    """A subclass sets `model` and `tokenizer`, and saves `lr` and `weight_decay` among its hyperparameters."""
+
+    kind: str
+    model: Any
+    tokenizer: Any
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.record = Record(self.kind)
+
+    @classmethod
+    def from_checkpoint(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise UserError(f"There is no checkpoint {path}. Set checkpoint=FILE, or out_dir to a training run.")
+        try:
+            return cls.load_from_checkpoint(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, KeyError, TypeError, EOFError, pickle.UnpicklingError) as error:
+            raise UserError(f"{path} is no {cls.kind} checkpoint ({type(error).__name__}).") from None
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        # Lightning cannot clip gradients that a fused optimiser unscales for itself.
+        fused = not self.trainer.gradient_clip_val
+        return torch.optim.AdamW(parameters, self.hparams["lr"], weight_decay=self.hparams["weight_decay"], fused=fused)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["parasolve"] = {"format": FORMAT, **asdict(self.record)}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        check_format("The checkpoint", checkpoint["parasolve"]["format"], FORMAT)
+        self.record = Record.from_stored(checkpoint["parasolve"])
+
+    def export(self, folder: str | Path) -> None:
+        """Writes a plain transformers folder with a model card, whole or not at all."""
+        folder = Path(folder)
+        if folder.exists() and any(folder.iterdir()) and not (folder / "config.json").exists():
+            raise UserError(f"{folder} holds other files than an export. Choose another folder.")
+        partial = folder.with_name(f".{folder.name}.partial")
+        try:
+            self.save_model(partial)
+            self.tokenizer.save_pretrained(partial)
+            write_card(partial, self.record)
+            shutil.rmtree(folder, ignore_errors=True)
+            partial.replace(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    def save_model(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)

@@ -1,0 +1,111 @@
+"""Validates a model by what it is for: how often the solver is right with its help."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import WandbLogger
+
+from callbacks.ranks import gather_by_id, on_rank_zero
+from configs.errors import UserError
+from evaluation.experiment import attempt_all
+from evaluation.tracking import log_table
+from generation.problems.problem import Problem
+from generation.runtime import Runtime
+from generation.strategies.strategy import Attempt, Strategy
+
+log = logging.getLogger("parasolve")
+
+METRIC = "val/accuracy"
+
+
+class SolverAccuracy(Callback):
+    """Logs `val/accuracy`, the same on every rank, and `val/accuracy_NAME` for each baseline.
+
+    The module's `validation_step` returns `{"picks": {problem id: pick}}`, and `strategy_for` turns the picks
+    into a strategy. Only rank 0 calls the solver, and picks seen before come from the cache.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        problems: Sequence[Problem],
+        strategy_for: Callable[[Mapping[str, Any]], Strategy],
+        baselines: Callable[[], Sequence[Strategy]] = tuple,
+    ) -> None:
+        self._runtime, self._problems = runtime, problems
+        self._strategy_for, self._baselines = strategy_for, baselines
+        self._picks: dict[str, Any] = {}
+        self._baseline_metrics: dict[str, float] = {}
+
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        # Before the model takes its GPU, so that vLLM finds room, and a broken solver costs no epoch.
+        self._baseline_metrics = on_rank_zero(self._score_baselines)
+
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._picks = {}
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        self._picks |= outputs["picks"]
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        picks = gather_by_id(self._picks)
+        accuracy = on_rank_zero(lambda: self._score(trainer, picks))
+        # The ranks agree already. The maximum only says so to Lightning, and unlike a mean it rounds nothing.
+        module.log_dict({METRIC: accuracy, **self._baseline_metrics}, sync_dist=True, reduce_fx="max")
+
+    def _score_baselines(self) -> dict[str, float]:
+        strategies = self._baselines()
+        found = self._attempt("validation baselines", strategies, self._problems)
+        return {f"{METRIC}_{one.name}": _accuracy(made) for one, made in zip(strategies, found, strict=True)}
+
+    def _score(self, trainer: Trainer, picks: Mapping[str, Any]) -> float:
+        problems = [problem for problem in self._problems if problem.id in picks]
+        [attempts] = self._attempt("validation", [self._strategy_for(picks)], problems)
+        accuracy = _accuracy(attempts)
+        others = "".join(
+            f", {name.removeprefix(METRIC + '_')} {value:.1%}" for name, value in self._baseline_metrics.items()
+        )
+        log.info(
+            "Epoch %d: solver accuracy %.1f%% on %d problems%s.",
+            trainer.current_epoch,
+            100 * accuracy,
+            len(problems),
+            others,
+        )
+        rows = [
+            {
+                "id": one.problem.id,
+                "problem": one.problem.text,
+                "pick": picks[one.problem.id],
+                "correct": one.correct,
+            }
+            for one, *_ in attempts
+        ]
+        for logger in trainer.loggers:
+            if isinstance(logger, WandbLogger):
+                log_table(logger.experiment, "val/picks", rows)
+        return accuracy
+
+    def _attempt(
+        self, stage: str, strategies: Sequence[Strategy], problems: Sequence[Problem]
+    ) -> list[list[list[Attempt]]]:
+        return attempt_all(self._runtime, stage, strategies, problems, self._runtime.config.validation.runs)
+
+
+def _accuracy(attempts: list[list[Attempt]]) -> float:
+    verdicts = [attempt.correct for runs in attempts for attempt in runs if attempt.correct is not None]
+    if not verdicts:
+        raise UserError("The solver answered no validation problem; see failures.jsonl in out_dir.")
+    return sum(verdicts) / len(verdicts)

@@ -1,0 +1,127 @@
+"""The course of a training command: checks, fit or resume, test, and publish."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from lightning import Callback, LightningDataModule, seed_everything
+from lightning.pytorch.loggers import WandbLogger
+
+from callbacks.card import write_card
+from callbacks.hub import check_hub, upload
+from callbacks.module import ExportableModule
+from callbacks.ranks import outlast_rank_zero
+from callbacks.run_folder import RunFolder
+from callbacks.trainer import build_trainer, leave_room_for_trainer
+from configs.errors import UserError
+from configs.schema import Config
+from evaluation.experiment import run_experiment
+from evaluation.presenting import SAMPLE_NOTE, present
+from evaluation.results import summarise
+from evaluation.tracking import tracked
+from generation.exports import Record, describe_role, fingerprints, prompts_hash, public_name
+from generation.problems.parts import Parts, source_of
+from generation.problems.problem import Problem
+from generation.runtime import Runtime
+from generation.strategies.catalogue import Catalogue
+from generation.strategies.names import Name
+
+log = logging.getLogger("parasolve")
+
+Module = TypeVar("Module", bound=ExportableModule)
+
+
+class Training:
+    """Use it in a `with` block, on every rank."""
+
+    def __init__(self, config: Config, kind: str) -> None:
+        self.config, self._kind = config, kind
+        check_hub(config.hub)
+        self.folder = RunFolder(config, kind)
+        leave_room_for_trainer(config)
+        seed_everything(config.seed, verbose=False)
+        self._cleanup = ExitStack()
+        self.runtime = self._cleanup.enter_context(Runtime(config))
+        self._wandb_run: Any = None
+
+    def __enter__(self) -> "Training":
+        return self
+
+    def __exit__(self, error_type: Any, *details: Any) -> None:
+        self._cleanup.__exit__(error_type, *details)
+        if error_type is UserError:
+            outlast_rank_zero()
+
+    def new_record(self, base_model: str, parts: Parts) -> Record:
+        config = self.config
+        data = {}
+        for part, problems in parts._asdict().items():
+            if problems:
+                source = source_of(config.data, part) or f"held out of {public_name(config.data.train)}"  # type: ignore[arg-type]
+                data[part] = f"{public_name(source)}, {len(problems):,} problems"
+        return Record(
+            self._kind,
+            public_name(base_model),
+            config.n,
+            solver=describe_role(config.solver),
+            paraphraser=describe_role(config.paraphraser),
+            prompts=prompts_hash(),
+            data=data,
+            trained_on=fingerprints(parts.train),
+            validated_on=fingerprints(parts.val),
+        )
+
+    def fit(
+        self,
+        module: Module,
+        data: LightningDataModule,
+        callbacks: Sequence[Callback],
+        *,
+        float16_safe: bool = True,
+    ) -> Module | None:
+        """Gives the best model to rank 0, and None to the others, whose work is then done."""
+        folder = self.folder
+        trainer = build_trainer(self.config, callbacks, folder.checkpoints, float16_safe=float16_safe)
+        if trainer.is_global_zero:
+            folder.begin()
+            self._wandb_run = self._cleanup.enter_context(tracked(self.config, self._kind))
+            if self._wandb_run is not None:
+                trainer.loggers.append(WandbLogger(experiment=self._wandb_run))
+        if folder.state != "trained":
+            resume = folder.last if folder.state == "training" else None
+            if resume and trainer.is_global_zero:
+                log.info("Resuming from %s.", resume)
+            trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+        if not trainer.is_global_zero:
+            return None
+        if not folder.best.exists():
+            log.warning("No validation ran, so the last weights are exported, not the best.")
+            return module.cpu()
+        folder.mark("trained")
+        trainer.strategy.optimizers = []  # their state is twice the model's size
+        return type(module).from_checkpoint(folder.best)
+
+    def test(
+        self, catalogue: Catalogue, names: Sequence[Name], problems: Sequence[Problem], record: Record
+    ) -> dict[str, Any]:
+        """Measures the export as evaluation.run would, and puts the results in `record`."""
+        source = source_of(self.config.data, "test")
+        outcomes = run_experiment(catalogue, names, public_name(source or "held-out problems"), problems)
+        results = summarise(outcomes, self.config, [SAMPLE_NOTE] if source == "sample" else [])
+        present(results, outcomes, self.config.out_path, self._wandb_run)
+        record.finding = " ".join([results["finding"], *results["notes"]])
+        record.results = results["rows"]
+        return results
+
+    def publish(self, record: Record) -> None:
+        write_card(self.folder.export, record)
+        self.folder.mark("finished")
+        log.info("The export is %s.", self.folder.export)
+        if self._wandb_run is not None:
+            import wandb
+
+            artifact = wandb.Artifact(self._kind, type="model")
+            artifact.add_dir(str(self.folder.export), skip_cache=True, policy="immutable")  # makes no copy
+            self._wandb_run.log_artifact(artifact)
+        upload(self.config.hub, self.folder.export, self._kind)

@@ -1,0 +1,67 @@
+"""Exports paraphrases of data.train for a person to review, or reads their verdicts back.
+
+The first run writes out_dir/review.csv: the failures, and a sample of the passes. Fill in consistent and
+technique (yes or no), or rewrite. The next run applies them, and prints how often the judge agreed.
+"""
+
+import logging
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from configs.command import run_command
+from configs.schema import Config
+from generation.outputs import json_line
+from generation.paraphrasing.reviews import Review, read_reviews, review_path, write_review_sheet
+from generation.paraphrasing.stage import paraphrase_all, save_paraphrases
+from generation.problems.parts import load_part
+from generation.runtime import Runtime
+
+log = logging.getLogger("parasolve")
+
+
+def agreement(reviews: Sequence[Review]) -> dict[str, Any]:
+    """The share of verdicts on which the person and the judge agree, where both gave one."""
+
+    def share(questions: Sequence[int]) -> float | None:
+        pairs = [(review.person[at], review.judge[at]) for review in reviews for at in questions]
+        same = [person == judge for person, judge in pairs if person is not None and judge is not None]
+        return sum(same) / len(same) if same else None
+
+    return {
+        "reviewed": len(reviews),
+        "consistent": share([0]),
+        "technique": share([1]),
+        "overall": share([0, 1]),
+    }
+
+
+def main(config: Config) -> None:
+    problems = load_part(config.data, "train", need_gold=False)
+    reviews = read_reviews(review_path(config))
+    with Runtime(config) as runtime:
+        entries = paraphrase_all(runtime, problems)
+        save_paraphrases(runtime, entries)
+    if config.dry_run:
+        return
+    if reviews:
+        applied = sum(paraphrase.source == "review" for _, paraphrase in entries)
+        if applied < len(reviews):
+            log.warning("%d reviewed rows match no problem of data.train.", len(reviews) - applied)
+        print(json_line(agreement(reviews)))
+        return
+    failures = [entry for entry in entries if entry[1].fault]
+    passes = [entry for entry in entries if not entry[1].fault]
+    passes = random.Random(config.seed).sample(passes, min(len(passes), config.verify.review_passes))
+    path = config.out_path / "review.csv"
+    write_review_sheet(path, failures + passes)
+    log.info(
+        "Wrote %d failures and %d passes to %s. Review them and run this again.",
+        len(failures),
+        len(passes),
+        path,
+    )
+
+
+if __name__ == "__main__":
+    run_command(main, "generation.review")

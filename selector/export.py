@@ -1,0 +1,32 @@
+"""Exports a checkpoint to out_dir/export, and uploads it if hub.repo_id is set.
+
+With selector=FOLDER, or an out_dir that has its export already, it only uploads.
+"""
+
+import logging
+from pathlib import Path
+
+from callbacks.hub import check_hub, upload
+from configs.command import run_command
+from configs.errors import UserError
+from configs.schema import Config
+from generation.exports import export_folder
+from selector.module import SelectorModule
+
+log = logging.getLogger("parasolve")
+
+
+def main(config: Config) -> None:
+    check_hub(config.hub)
+    folder = export_folder(config.selector, "selector") if config.selector else config.out_path / "export"
+    if not config.selector and (config.overwrite or not folder.exists()):
+        checkpoint = Path(config.checkpoint or config.out_path / "checkpoints" / "best.ckpt").expanduser()
+        SelectorModule.from_checkpoint(checkpoint).export(folder)
+        log.info("The export is %s.", folder)
+    elif config.checkpoint or not config.hub.repo_id:
+        raise UserError(f"{folder} is there already. Set hub.repo_id to upload it, or overwrite=true to replace it.")
+    upload(config.hub, folder, "selector")
+
+
+if __name__ == "__main__":
+    run_command(main, "selector.export")

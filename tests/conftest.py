@@ -1,0 +1,106 @@
+import importlib
+import logging
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from configs.loading import load_config
+from tests.simulated import Simulator
+from tests.worlds import by_topic, make_problems, write_problems
+
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_ERROR_REPORTING": "false", "WANDB_MODE": "disabled"}
+for secret in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "WANDB_API_KEY", "HF_TOKEN"):
+    os.environ.pop(secret, None)
+
+
+class Project:
+    """A user's folder and a simulated server. Runs commands on them, in this process or in their own."""
+
+    def __init__(self, folder, server):
+        self.folder, self.server, self.out = folder, server, folder / "out"
+        self.settings = [f"out_dir={self.out}", f"cache_dir={folder / 'cache'}", *server.settings()]
+
+    def add(self, part, problems):
+        """Takes problems or how many to make."""
+        problems = make_problems(problems, part) if isinstance(problems, int) else problems
+        self.server.teach(problems)
+        self.settings.append(f"data.{part}={write_problems(self.folder / f'{part}.jsonl', problems)}")
+        return problems
+
+    def config(self, *settings):
+        return load_config(*self.settings, *settings)
+
+    def run(self, module, *settings):
+        command = importlib.import_module(module)
+        command.main(load_config(*self.settings, *settings, defaults=getattr(command, "DEFAULTS", ())))
+
+    def start(self, module, *settings, env=None, launcher=(), **options):
+        return subprocess.Popen(
+            [sys.executable, *launcher, "-m", module, *self.settings, *settings],
+            cwd=ROOT,
+            env=os.environ | (env or {}),
+            text=True,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+        )
+
+    def shell(self, module, *settings, **options):
+        with self.start(module, *settings, **options) as process:
+            try:
+                out, err = process.communicate(timeout=600)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def project(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "parasolve")
+    with Simulator(chance=by_topic) as server:
+        yield Project(tmp_path, server)
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("generation.llm.openai.FIRST_WAIT", 0.001)
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    from tests.tiny import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture
+def training(project, encoder):
+    """A project that is ready for a very short selector.train."""
+    project.add("train", 24)
+    project.add("val", 7)
+    project.add("test", 6)
+    project.settings += [f"model.name={encoder}", "optim.lr=3e-3", "labels.trials=1", "runs=1", "trainer.max_epochs=2"]
+    return project
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, encoder):
+    """A finished run in the world where a problem's topic decides which types help."""
+    with Simulator(chance=by_topic) as server:
+        project = Project(tmp_path_factory.mktemp("trained"), server)
+        project.add("train", 120)
+        project.add("val", 45)
+        project.test_problems = project.add("test", 90)
+        project.run("selector.train", f"model.name={encoder}", "optim.lr=5e-3", "validation.patience=6")
+        yield project

@@ -1,0 +1,87 @@
+import pytest
+
+from configs.errors import UserError
+from generation.labelling.evidence import Evidence, rank_types
+from generation.labelling.files import read_labels
+from generation.labelling.labels import make_label
+from generation.paraphrasing.types import CODES
+from generation.problems.problem import Problem
+from tests.worlds import HELPFUL, read_jsonl, write_jsonl
+
+PROBLEM = Problem("p", "What is 2 + 3?", ("5",))
+
+
+def evidence(**correct):
+    return Evidence(PROBLEM, correct, dict.fromkeys(correct, 3))
+
+
+def test_top_n_breaks_ties_by_overall_rank():
+    one = evidence(original=1, MET=1, TR=3, TW=1, IS=1, SBS=0)
+    assert make_label(one, "top_n", 3, ["SBS", "IS", "TW", "MET", "TR"]).types == ["TR", "IS", "TW"]
+
+
+def test_improved_takes_only_types_that_beat_the_original():
+    label = make_label(evidence(original=1, MET=1, TR=2, TW=0), "improved", 5, CODES)
+    assert label.types == ["TR"]
+    assert label.weights == [1.0] * 3 + [0.0] * 9, "a type that was never tried is unknown, not unhelpful"
+
+
+def test_a_type_gains_no_rank_by_missing_the_hard_problems():
+    easy, hard = evidence(MET=3, TR=3, MR=2), evidence(MET=1, TR=0)
+    assert rank_types([easy, hard])[:3] == ["MET", "TR", "MR"]
+
+
+def test_labels_follow_the_solver_and_a_new_scheme_costs_no_call(project):
+    problems = project.add("train", 6)
+    project.server.chance = lambda problem, codes: bool(set(codes) & HELPFUL[problem.subject])
+    project.run("generation.label")
+    assert project.server.calls == {"paraphraser": 6 * 12, "solver": 6 * 13 * 3}
+    project.server.__exit__()
+    project.run("generation.label", "labels.scheme=improved")
+    for path in ("previous/labels.1.jsonl", "labels.jsonl"):
+        rows = read_jsonl(project.out / path)
+        assert [(row["id"], set(row["labels"])) for row in rows] == [(one.id, HELPFUL[one.subject]) for one in problems]
+
+
+def test_max_calls_labels_as_many_problems_as_it_covers(project):
+    project.add("train", 6)
+    project.run("generation.label", "labels.max_calls=100")
+    assert len(read_jsonl(project.out / "labels.jsonl")) == 2
+    assert project.server.calls == {"paraphraser": 24, "solver": 78}
+
+
+def test_our_own_files_can_be_passed_back_in(project):
+    project.add("train", 3)
+    project.run("generation.label")
+    first = project.out.rename(project.folder / "first")
+    project.server.calls.clear()
+    project.run("generation.label", f"data.labels={first / 'labels.jsonl'}", f"cache_dir={project.folder / 'new'}")
+    assert (project.out / "labels.jsonl").read_text() == (first / "labels.jsonl").read_text()
+    project.run("generation.label", f"data.paraphrases={first}/paraphrases.jsonl", f"cache_dir={project.folder}/new")
+    assert project.server.calls == {"solver": 3 * 39}
+
+
+@pytest.mark.parametrize("cell", [["tr", "SBS"], "TR; SBS", [0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0]])
+def test_labels_from_elsewhere_take_several_forms(tmp_path, cell):
+    [one] = read_labels(write_jsonl(tmp_path / "labels.jsonl", [{"ID": "p", "Labels": cell}]), [PROBLEM])
+    assert (one.problem, one.given) == (PROBLEM, ["TR", "SBS"])
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"id": "p", "labels": ["XX"]}, "line 1: 'XX' is no paraphrase type"),
+        ({"id": "q", "labels": ["TR"]}, "no problem in data.train"),
+        ({"id": "p", "correct": {"TR": 4}, "trials": 3}, "correct at most trials"),
+        ({"id": "p", "labels": ["TR"], "format": 2}, "newer Parasolve"),
+    ],
+)
+def test_a_bad_label_is_named(tmp_path, row, message):
+    with pytest.raises(UserError, match=message):
+        read_labels(write_jsonl(tmp_path / "labels.jsonl", [row]), [PROBLEM])
+
+
+def test_overlap_with_the_test_problems_is_reported(project, caplog):
+    project.add("test", project.add("train", 3)[:2])
+    project.run("generation.label", "dry_run=true")
+    assert "data.train and data.test overlap in 2 problems" in caplog.text

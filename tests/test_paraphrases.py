@@ -1,0 +1,158 @@
+import csv
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from configs.errors import UserError
+from generation.paraphrasing.checks import find_fault
+from generation.paraphrasing.judging import read_judgement
+from generation.paraphrasing.leaks import leaks_answer
+from generation.paraphrasing.types import EXAMPLE_PROBLEM, TYPES
+from generation.problems.problem import Problem
+from tests.simulated import role_of
+from tests.worlds import read_jsonl, write_jsonl
+
+PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
+
+
+@pytest.mark.parametrize(
+    ("original", "text", "code", "fault"),
+    [
+        (PEARS, " \n", "TR", "empty"),
+        (PEARS, PEARS.upper().replace(" ", "  "), "TR", "unchanged"),
+        (PEARS, "Mia has pears and sells 2. How many are left?", "TR", "numbers_lost"),
+        (PEARS, "Mia has 120 pears and sells 2. How many are left?", "TR", "numbers_lost"),
+        (PEARS, "Of 1200 pears, two are sold. How many are left?", "TR", None),
+        (PEARS, "Of one thousand two hundred pears, 2.0 are sold. What is left?", "TW", None),
+        (PEARS, "1. Note the 1,200 pears.\n2. Take away the sold ones.\n3. Find what is left.", "SBS", "numbers_lost"),
+        (PEARS, "Step 1: Note 1,200 pears. Step 2: Take the sold. Step 3: Find the rest.", "SBS", "numbers_lost"),
+        (PEARS, "1. Note the 1,200 pears. 2. Take away 2. 3. Find what is left.", "SBS", None),
+        (PEARS, "Mia had 1,200 and sold 2, so she has 1,198 pears.", "TW", "solved"),
+        (PEARS, "How many are left? 1,200 - 2 = 1,198.", "SOM", "solved"),
+        (PEARS, "Of 1,200 pears 2 are sold. How many remain? The answer is 1198.", "TR", "solved"),
+        (PEARS, "Of 1,200 pears 2 are sold. How many remain? \\boxed{1198}", "TR", "solved"),
+        (PEARS, "Find x if 1200 - 2 = x.", "MET", None),
+        ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "What is the area?", "TR", "figure_lost"),
+        ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "Area? [asy]draw((0,0)--(3,4));[/asy]", "TR", None),
+        ("Solve $x^2 = \\frac14$.", "Solve $x \\cdot x = 0.25$.", "MET", None),
+        ("Solve $x^2 = 9$.", "Which x has x² = 9?", "TW", None),
+        ("What is 25\\% of 10{,}000?", "Find 0.25 × 10000.", "MET", None),
+        ("Find the slope through (3,250).", "What is the slope through (3, 250)?", "TW", None),
+    ],
+)
+def test_cheap_checks(original, text, code, fault):
+    assert find_fault(original, text, code) == fault
+
+
+def test_a_cut_off_paraphrase_fails_and_our_examples_pass():
+    assert find_fault(PEARS, "Of 1,200 pears 2 are sold. How many", cut_off=True) == "cut_off"
+    assert {find_fault(EXAMPLE_PROBLEM, kind.example, kind.code) for kind in TYPES.values()} == {None}
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(*[st.text("0123456789.,/%^{}\\frac =+?one hundred²\n", max_size=40)] * 2)
+def test_no_text_breaks_the_checks(original, text):
+    assert find_fault(original, text, "MET") in (None, "empty", "unchanged", "numbers_lost", "solved")
+    assert not leaks_answer(Problem("p", original, (text or "1",)), original)
+
+
+@pytest.mark.parametrize(
+    ("gold", "text", "leaks"),
+    [
+        ("1198", "Show that 1,198 are left.", True),
+        ("1198", "Is it 11980?", False),
+        ("2", "She sells 2 of 1200.", False),
+        ("3", "Step 1: Count. Step 2: Sell. Step 3: What is left?", False),
+        ("12", "Twelve are left, are they not?", True),
+        ("\\frac{3}{4}", "Take 3/4 of them.", True),
+        ("\\frac{3}{4}", "Take 13/4 of them.", False),
+    ],
+)
+def test_leaks(gold, text, leaks):
+    assert leaks_answer(Problem("p", PEARS, (gold,)), text) is leaks
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdicts"),
+    [
+        ("Reason: Fine.\nConsistent: yes\nTechnique: no", (True, False)),
+        ("**Reason:** Fine.\n**Consistent:** No\n**Technique:** Yes.", (False, True)),
+        ('{"reason": "Fine.", "logical_consistency": true, "technique_match": true}', (True, True)),
+        ("<think>Consistent: no</think>Reason: Fine.\nConsistent: yes\nTechnique: yes", (True, True)),
+    ],
+)
+def test_judgements_are_read_in_the_forms_that_models_write(reply, verdicts):
+    assert read_judgement(reply) == (*verdicts, "Fine.")
+    assert read_judgement("Looks good to me.") is None
+
+
+def test_a_failure_is_regenerated_three_times_and_then_left_out(project):
+    project.add("train", 1)
+    project.add("test", 1)
+
+    def judge(body, request):
+        rejected = role_of(body) == "verifier" and "Metaphorical" in str(body)
+        return "Reason: No image.\nConsistent: yes\nTechnique: no" if rejected else None
+
+    project.server.intercept = judge
+    project.run("generation.label", "verify.judge=true")
+    assert project.server.calls["paraphraser"] == 11 + 4
+    [failed] = [row for row in read_jsonl(project.out / "paraphrases.jsonl") if row["fault"]]
+    assert (failed["type"], failed["fault"], failed["reason"]) == ("MR", "wrong_technique", "No image.")
+    assert "MR" not in read_jsonl(project.out / "labels.jsonl")[0]["trials"]
+    project.run("evaluation.run", "verify.judge=true", "strategies=[top_n]", "fixed_types=[MR,TR]", "n=2")
+    assert not any("In style MR" in str(body) for body in project.server.bodies if role_of(body) == "solver")
+
+
+def test_a_second_try_can_pass_and_its_leak_reaches_the_labels(project):
+    [problem] = project.add("train", 1)
+    replies = iter(["I like turtles.", f"Here is the paraphrase:\n{problem.text} Is it {problem.answers[0]}?"])
+    project.server.intercept = lambda body, _: next(replies) if "Text Reduction:" in str(body) else None
+    project.run("generation.label")
+    [row] = [row for row in read_jsonl(project.out / "paraphrases.jsonl") if row["leaks_answer"]]
+    assert (row["type"], row["fault"], row["text"].startswith(problem.text)) == ("TR", None, True)
+    assert read_jsonl(project.out / "labels.jsonl")[0]["leaks"] == ["TR"]
+
+
+def test_a_file_supplies_some_types_and_the_model_the_rest(project):
+    [problem] = project.add("train", 1)
+    path = write_jsonl(project.folder / "mine.jsonl", [{"id": problem.id, "TR": f"Briefly: {problem.text}", "IS": "?"}])
+    project.run("generation.paraphrase", f"data.paraphrases={path}")
+    rows = read_jsonl(project.out / "paraphrases.jsonl")
+    assert {row["type"]: row["fault"] for row in rows if row["source"] == "file"} == {"TR": None, "IS": "numbers_lost"}
+    assert project.server.calls["paraphraser"] == 10
+
+
+def test_a_persons_verdicts_and_rewrites_win(project, capsys):
+    project.add("train", [Problem("025", '=1+1 "pears";\nhow many?', ("2",))])
+    no = "Reason: @odd.\nConsistent: no\nTechnique: yes"
+    project.server.intercept = lambda body, _: no if role_of(body) == "verifier" and "Step-by" in str(body) else None
+    project.settings.append("verify.judge=true")
+    project.run("generation.review", "verify.review_passes=3")
+    sheet = project.out / "review.csv"
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["fault"] for row in rows] == ["inconsistent", "", "", ""]
+    assert (rows[0]["problem"][:2], rows[0]["judge_reason"]) == ("'=", "'@odd.")
+
+    def save(*changes):
+        with sheet.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, rows[0], delimiter=";")
+            writer.writeheader()
+            writer.writerows(row | change | {"id": "25"} for row, change in zip(rows, changes, strict=True))
+
+    save(
+        {"consistent": "YES", "technique": "y"}, {"consistent": "no"}, {"rewrite": "One and one?"}, {"consistent": "y"}
+    )
+    project.run("generation.review")
+    agreement = {"reviewed": 4, "consistent": pytest.approx(1 / 3), "technique": 1.0, "overall": 0.5}
+    assert json.loads(capsys.readouterr().out) == agreement
+    project.run("generation.label")
+    after = {row["type"]: row for row in read_jsonl(project.out / "paraphrases.jsonl")}
+    assert [after[row["type"]]["fault"] for row in rows] == [None, "inconsistent", None, None]
+    assert any("One and one?" in str(body) for body in project.server.bodies)
+    save({"consistent": "perhaps"}, {}, {}, {})
+    with pytest.raises(UserError, match=r"line 2.*yes or no"):
+        project.run("generation.label")

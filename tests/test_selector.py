@@ -1,0 +1,236 @@
+import csv
+import json
+import shutil
+
+import pytest
+import torch
+from lightning import Trainer
+from transformers import pipeline
+
+from callbacks.buckets import LengthBuckets
+from callbacks.trainer import choose_precision
+from configs.errors import UserError
+from generation.label import label
+from generation.paraphrasing.types import CODES
+from generation.problems.parts import load_parts
+from generation.runtime import Runtime
+from generation.strategies.selecting import Selector, best_types
+from selector.data import SelectorData
+from selector.module import SelectorModule
+from selector.validation import selector_accuracy
+from tests.simulated import error
+from tests.worlds import HELPFUL, make_problems, read_jsonl, write_jsonl
+
+
+def share_of_helpful_types(export, problems):
+    scores = Selector(str(export)).scores([problem.text for problem in problems])
+    found = [len(HELPFUL[one.subject] & set(best_types(row, 5))) for one, row in zip(problems, scores, strict=True)]
+    return sum(found) / (5 * len(problems))
+
+
+def curve(out, metric, version=0):
+    with (out / "logs" / f"version_{version}" / "metrics.csv").open() as file:
+        return {int(row["epoch"]): float(row[metric]) for row in csv.DictReader(file) if row.get(metric)}
+
+
+def test_finds_the_types_that_help_each_topic(trained):
+    assert share_of_helpful_types(trained.out / "export", trained.test_problems) >= 0.8
+    results = json.loads((trained.out / "results.json").read_text())
+    verdicts = {row["strategy"]: row["verdict"] for row in results["rows"]}
+    assert list(verdicts) == ["original", "top_n", "random_n", "selector"]
+    assert verdicts["selector"] == "better"
+    assert [(row["against"], row["verdict"]) for row in results["comparisons"]] == [
+        ("top_n", "better"),
+        ("random_n", "better"),
+    ]
+
+
+def test_stays_at_chance_when_nothing_is_planted(training):
+    training.server.chance = lambda problem, codes: 0.5
+    training.add("train", 120)
+    unseen = training.add("test", 90)
+    training.run("selector.train", "optim.lr=5e-3", "trainer.max_epochs=8")
+    assert share_of_helpful_types(training.out / "export", unseen) == pytest.approx(5 / 12, abs=0.17)
+    assert {row["verdict"] for row in json.loads((training.out / "results.json").read_text())["rows"]} == {"unclear"}
+
+
+def test_the_export_is_plain_transformers_and_has_a_card(trained):
+    export, text = trained.out / "export", trained.test_problems[0].text
+    plain = {row["label"]: row["score"] for row in pipeline("text-classification", str(export))(text, top_k=None)}
+    assert [plain[code] for code in CODES] == pytest.approx(Selector(str(export)).scores([text])[0], abs=1e-5)
+    card = (export / "README.md").read_text()
+    assert all(fact in card for fact in ("simulated", "train.jsonl, 120 problems", "| selector |"))
+    assert all(private not in card + (export / "parasolve.json").read_text() for private in ("127.0.0.1", "/tmp"))
+
+
+def test_every_metric_is_logged_to_a_file(trained):
+    for metric in ("accuracy", "accuracy_original", "accuracy_top_n", "f1", "average_precision", "precision_at_5"):
+        assert 0 < max(curve(trained.out, f"val/{metric}").values()) <= 1
+
+
+def test_stops_early_on_the_solvers_accuracy_and_exports_the_best(trained):
+    accuracies = curve(trained.out, "val/accuracy")
+    best = max(accuracies, key=accuracies.get)
+    assert max(accuracies) == best + 6 < 49
+    assert torch.load(trained.out / "checkpoints" / "best.ckpt", weights_only=True)["epoch"] == best
+
+
+def test_picks_seen_before_cost_no_call(training):
+    training.run("selector.train", "optim.lr=0", "trainer.max_epochs=1")
+    calls = training.server.calls.total()
+    training.run("selector.train", "optim.lr=0", "trainer.max_epochs=3", "overwrite=true")
+    assert len(curve(training.out, "val/accuracy", version=1)) == 3
+    assert training.server.calls.total() == calls
+
+
+def test_a_finished_run_is_not_overwritten(trained):
+    with pytest.raises(UserError, match=r"finished run.*overwrite=true"):
+        trained.run("selector.train")
+
+
+def test_resumes_after_a_failure_to_the_same_weights(training, monkeypatch):
+    training.settings += ["trainer.max_epochs=4", "validation.patience=9"]
+    training.run("selector.train", f"out_dir={training.folder / 'whole'}")
+    step = SelectorModule.training_step
+
+    def fail_in_third_epoch(module, *arguments):
+        if module.current_epoch == 2:
+            raise RuntimeError("power cut")
+        return step(module, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="power cut"):
+        patch.setattr(SelectorModule, "training_step", fail_in_third_epoch)
+        training.run("selector.train")
+    with pytest.raises(UserError, match=r"unfinished run with another optim\.lr"):
+        training.run("selector.train", "optim.lr=1")
+    training.run("selector.train")
+    assert list(curve(training.out, "val/accuracy", version=1)) == [2, 3]
+    whole, resumed = (
+        torch.load(out / "checkpoints" / "last.ckpt")["state_dict"] for out in (training.folder / "whole", training.out)
+    )
+    torch.testing.assert_close(resumed, whole)
+
+
+def test_a_failure_in_the_test_does_not_train_again(training):
+    tested = [problem.text for problem in make_problems(6, "test")]
+    training.server.intercept = lambda body, _: error(402, "No credit") if tested[0] in str(body) else None
+    with pytest.raises(UserError, match="quota"):
+        training.run("selector.train")
+    training.server.intercept = lambda *_: None
+    training.run("selector.train")
+    assert (training.out / "results.json").exists()
+    assert not (training.out / "logs" / "version_1" / "metrics.csv").exists()
+
+
+def test_trains_in_bf16_mixed_and_exports_float32(training, monkeypatch):
+    seen, forward = set(), SelectorModule.forward
+    monkeypatch.setattr(SelectorModule, "forward", lambda *given: (out := forward(*given), seen.add(out.dtype))[0])
+    training.run("selector.train", "trainer.precision=bf16-mixed")
+    assert seen == {torch.bfloat16}
+    assert json.loads((training.out / "export" / "config.json").read_text())["dtype"] == "float32"
+    assert all(0 < loss < 1 for loss in curve(training.out, "train/loss").values())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
+def test_trains_in_mixed_precision_on_a_gpu(training, precision):
+    training.run("selector.train", f"trainer.precision={precision}", "trainer.devices=1", "trainer.accelerator=gpu")
+    assert all(0 < loss < 1 for loss in curve(training.out, "train/loss").values())
+
+
+@pytest.mark.parametrize(
+    ("bfloat16", "safe", "chosen"), [(True, True, "bf16-mixed"), (False, True, "16-mixed"), (False, False, "32-true")]
+)
+def test_precision_follows_the_gpu(monkeypatch, bfloat16, safe, chosen):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bfloat16 or including_emulation)
+    assert choose_precision("cuda", float16_safe=safe) == chosen
+
+
+def test_watching_the_loss_needs_no_solver(project, encoder):
+    rows = [{"problem": one.text, "labels": sorted(HELPFUL[one.subject])} for one in make_problems(90)]
+    labels = write_jsonl(project.folder / "theirs.jsonl", rows)
+    project.server.__exit__()
+    settings = ["validation.monitor=loss", "optim.lr=5e-3", "trainer.max_epochs=12"]
+    project.run("selector.train", f"data.labels={labels}", f"model.name={encoder}", *settings)
+    assert share_of_helpful_types(project.out / "export", make_problems(30, "new")) >= 0.8
+    assert "Not measured" in (project.out / "export" / "README.md").read_text()
+
+
+def test_parts_that_are_not_named_are_held_out(project, encoder):
+    project.add("train", 30)
+    project.run("selector.train", f"model.name={encoder}", "trainer.max_epochs=1", "labels.trials=1")
+    labelled = {row["id"] for row in read_jsonl(project.out / "labels.jsonl")}
+    tested = {row["id"] for row in read_jsonl(project.out / "attempts.jsonl")}
+    assert (len(labelled), len(tested), labelled & tested) == (24, 3, set())
+
+
+def test_predict_and_export_work_on_their_own(trained, project, capsys):
+    checkpoint = shutil.copy(trained.out / "checkpoints" / "best.ckpt", project.folder)
+    project.run("selector.export", f"checkpoint={checkpoint}")
+    questions = write_jsonl(project.folder / "new.jsonl", [{"id": "007", "problem": "Bo counts 5 goats. How many?"}])
+    capsys.readouterr()
+    for export in (project.out / "export", trained.out / "export"):
+        project.run("selector.predict", f"selector={export}", f"data.test={questions}")
+    ours, theirs = read_jsonl(capsys.readouterr().out)
+    assert ours == theirs
+    assert ours["id"] == "007"
+    assert ours["types"] == sorted(ours["scores"], key=ours["scores"].get, reverse=True)[:5]
+    with pytest.raises(UserError, match="overwrite=true"):
+        project.run("selector.export", f"checkpoint={checkpoint}")
+
+
+def test_the_parts_work_in_a_users_own_trainer(training, encoder):
+    config = training.config()
+    parts = load_parts(config.data)
+    with Runtime(config) as runtime:
+        module = SelectorModule(str(encoder))
+        data = SelectorData(config, module.tokenizer, lambda: label(runtime, parts.train), parts.val)
+        callbacks = [selector_accuracy(runtime, data)]
+        trainer = Trainer(max_epochs=1, callbacks=callbacks, default_root_dir=training.folder)
+        trainer.fit(module, data)
+    assert 0 <= trainer.callback_metrics["val/accuracy"] <= 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("trainer.max_epoch=3", "Did you mean trainer.max_epochs"),
+        ("trainer.max_epochs=many", "wrong type"),
+        ("trainer.precision=7", "Lightning refuses"),
+        ("model.name=/no/such/model", "Cannot load the model"),
+        ("data.test=missing.jsonl", "missing.jsonl"),
+        ("hub.repo_id=me/selector", "token"),
+        ("solver.api_key_env=NO_SUCH_KEY", "Set NO_SUCH_KEY"),
+    ],
+)
+def test_a_mistake_is_reported_before_any_call(training, setting, message, monkeypatch):
+    monkeypatch.setattr("callbacks.hub.get_token", lambda: None)
+    with pytest.raises(UserError, match=message):
+        training.run("selector.train", setting)
+    assert not training.server.calls
+
+
+def test_a_dry_run_counts_every_stage_and_calls_nothing(training, capsys):
+    training.run("selector.train", "dry_run=true")
+    printed = capsys.readouterr().out
+    assert all(stage in printed for stage in ("paraphrase", "label", "validate, at most 2 epochs", "test"))
+    assert not training.server.calls
+    assert not training.out.exists()
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_buckets_cover_every_row_with_little_padding(monkeypatch, ranks):
+    lengths = torch.randint(5, 500, (1001,), generator=torch.Generator().manual_seed(0)).tolist()
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: ranks)
+    orders = []
+    for rank in range(ranks):
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
+        sampler = LengthBuckets(lengths, 16, shuffle=True)
+        orders.append(list(sampler))
+        sampler.set_epoch(1)
+        assert list(sampler) != orders[-1]
+    assert {row for order in orders for row in order} == set(range(1001))
+    assert {len(order) for order in orders} == {len(sampler)}
+    batches = [[lengths[row] for row in order[at : at + 16]] for order in orders for at in range(0, len(order), 16)]
+    assert sum(len(batch) * max(batch) for batch in batches) < 1.1 * sum(lengths)

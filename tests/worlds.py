@@ -1,0 +1,52 @@
+"""Made-up problems on three topics, and solvers whose taste in paraphrases is known."""
+
+import json
+import random
+
+from generation.problems.problem import Problem
+
+THINGS = {
+    "farm": ["goats", "hens", "lambs", "ducks"],
+    "shop": ["coins", "receipts", "coupons", "baskets"],
+    "space": ["comets", "moons", "rockets", "probes"],
+}
+HELPFUL = {
+    "farm": {"MET", "TR", "TW", "SOM", "SM"},
+    "shop": {"MR", "ST", "OS", "VR", "CR"},
+    "space": {"SBS", "IS", "MET", "MR", "VR"},
+}
+NAMES = ["Ada", "Bo", "Cy", "Dee", "Eli", "Flo"]
+
+
+def make_problems(count, prefix="p"):
+    chooser, problems = random.Random(prefix), []
+    for index in range(count):
+        topic = list(THINGS)[index % len(THINGS)]
+        thing, name = chooser.choice(THINGS[topic]), chooser.choice(NAMES)
+        first, second = chooser.randrange(100, 9000), chooser.randrange(100, 9000)
+        extra = " It is a fine day." * chooser.randrange(3)
+        text = f"{name} counts {first} {thing} and then {second} more.{extra} How many {thing} are there?"
+        level = str(1 + index % 2)
+        problems.append(Problem(f"{prefix}{index}", text, (str(first + second),), subject=topic, level=level))
+    return problems
+
+
+def by_topic(problem, codes):
+    return 0.1 + 0.8 * sum(code in HELPFUL[problem.subject] for code in codes) / len(codes) if codes else 0.3
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_jsonl(source):
+    return [json.loads(line) for line in (source if isinstance(source, str) else source.read_text()).splitlines()]
+
+
+def write_problems(path, problems):
+    rows = (
+        {"id": one.id, "problem": one.text, "answer": one.answers[0], "subject": one.subject, "level": one.level}
+        for one in problems
+    )
+    return write_jsonl(path, rows)
