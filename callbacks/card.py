@@ -30,6 +30,7 @@ def write_card(folder: Path, record: Record) -> None:
         f"# Parasolve {record.kind}\n\n{purpose} It was trained for one solver, and may not help another.\n",
         "| | |\n|---|---|",
         *(f"| {name} | {_code(value)} |" for name, value in facts.items() if value),
+        *([f"\n**Recommendation.** {record.advice}"] if record.advice else []),
         "\n## Results on the test problems\n",
         *_results(record),
     ]

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from callbacks.ranks import gather_by_id, on_rank_zero
+from callbacks.ranks import on_rank_zero
 from configs.errors import UserError
 from evaluation.experiment import attempt_all
 from evaluation.tracking import log_table
@@ -23,7 +23,7 @@ METRIC = "val/accuracy"
 class SolverAccuracy(Callback):
     """Logs `val/accuracy`, the same on every rank, and `val/accuracy_NAME` for each baseline.
 
-    The module's `validation_step` returns `{"picks": {problem id: pick}}`, and `strategy_for` turns the picks
+    The module's `validation_picks()` gives all ranks' picks by problem id, and `strategy_for` turns them
     into a strategy. Only rank 0 calls the solver, and picks seen before come from the cache.
     """
 
@@ -36,31 +36,16 @@ class SolverAccuracy(Callback):
     ) -> None:
         self._runtime, self._problems = runtime, problems
         self._strategy_for, self._baselines = strategy_for, baselines
-        self._picks: dict[str, Any] = {}
         self._baseline_metrics: dict[str, float] = {}
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         # Before the model takes its GPU, so that vLLM finds room, and a broken solver costs no epoch.
         self._baseline_metrics = on_rank_zero(self._score_baselines)
 
-    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._picks = {}
-
-    def on_validation_batch_end(
-        self,
-        trainer: Trainer,
-        module: LightningModule,
-        outputs: Any,
-        batch: Any,
-        batch_idx: int,
-        dataloader_idx: int = 0,
-    ) -> None:
-        self._picks |= outputs["picks"]
-
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
-        picks = gather_by_id(self._picks)
+        picks = cast(Any, module).validation_picks()
         accuracy = on_rank_zero(lambda: self._score(trainer, picks))
         # The ranks agree already. The maximum only says so to Lightning, and unlike a mean it rounds nothing.
         module.log_dict({METRIC: accuracy, **self._baseline_metrics}, sync_dist=True, reduce_fx="max")

@@ -9,7 +9,7 @@ from configs.schema import Config, Role
 CHOICES = {
     "grading": ("flexible", "strict"),
     "data.kind": ("auto", "math", "qa", "choice"),
-    "labels.scheme": ("top_n", "improved"),
+    "labels.scheme": ("top_n", "improved", "advantage"),
     "validation.monitor": ("accuracy", "loss"),
     "wandb.mode": ("auto", "online", "offline", "disabled"),
 }
@@ -17,6 +17,7 @@ RANGES: dict[str, tuple[float, float | None]] = {
     "seed": (0, 2**32 - 1),
     "runs": (1, 1000),
     "n": (1, 12),
+    "pilot_problems": (2, None),
     "verify.regenerations": (0, 99),
     "verify.review_passes": (0, None),
     "labels.trials": (1, 1000),

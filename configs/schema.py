@@ -50,8 +50,8 @@ class Verify:
 
 @dataclass
 class Labels:
-    scheme: str = "top_n"  # top_n or improved
-    trials: int = 3  # solver attempts for each type and for the original
+    scheme: str = "top_n"  # top_n, improved or advantage
+    trials: int = 3  # solver attempts for each wording; for advantage, the most
     max_calls: int | None = None  # the most solver calls to label with
     holdout: float = 0.1  # share of the labels kept for validation metrics
 
@@ -112,6 +112,7 @@ class Config:
     replies: str | None = None  # evaluation.grade: a file with gold and response
     selector: str | None = None  # an export folder or Hub id
     checkpoint: str | None = None  # export: the checkpoint; unset: the best in out_dir
+    pilot_problems: int = 100  # selector.pilot: the size of its sample
     data: Data = field(default_factory=Data)
     solver: Role = field(default_factory=Role)
     paraphraser: Role = field(default_factory=lambda: Role(model=DEFAULT_PARAPHRASER))

@@ -27,6 +27,9 @@ class Record:
     base_model: str = ""
     n: int = 5
     ranking: list[str] = field(default_factory=lambda: list(PAPER_RANKING))
+    floor: float = 0.0  # a type that scores lower is not picked
+    recommendation: str | None = None  # the strategy to use: selector, top_n or original
+    advice: str = ""
     solver: dict[str, Any] = field(default_factory=dict)
     paraphraser: dict[str, Any] = field(default_factory=dict)
     prompts: str = ""

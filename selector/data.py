@@ -17,6 +17,7 @@ from generation.labelling.labels import Label, make_label
 from generation.llm.pretrained import pad_right
 from generation.paraphrasing.types import CODES
 from generation.problems.problem import Problem
+from selector.calibration import prior_logits
 
 UNLABELLED = Label([], [0.0] * len(CODES), [0.0] * len(CODES))
 
@@ -51,12 +52,12 @@ class SelectorData(LightningDataModule):
             return
         config = self._config
         evidence = on_rank_zero(self._find_evidence)
-        self.ranking = rank_types(evidence)
+        self.ranking, self.prior = rank_types(evidence), prior_logits(evidence)
         labelled = [(one.problem, make_label(one, config.labels.scheme, config.n, self.ranking)) for one in evidence]
         labelled = [(problem, label) for problem, label in labelled if any(label.weights)]
         random.Random(config.seed).shuffle(labelled)
         held_out = round(config.labels.holdout * len(labelled))
-        if config.validation.monitor == "loss" and not held_out:
+        if not held_out and (config.validation.monitor == "loss" or config.labels.scheme == "advantage"):
             held_out = max(1, len(labelled) // 10)
         if len(labelled) <= held_out:
             raise UserError(f"Only {len(labelled)} problems have usable labels, which is too few to train on.")

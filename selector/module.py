@@ -1,5 +1,6 @@
 """The selector's LightningModule: an encoder with twelve outputs, one for each paraphrase type."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from generation.exports import fingerprints
 from generation.llm.pretrained import load_pretrained
 from generation.paraphrasing.types import CODES
 from generation.strategies.selecting import best_types
+from selector.calibration import Calibration, calibrate
 from selector.data import SelectorData
 
 DEFAULT_ENCODER = "answerdotai/ModernBERT-base"
@@ -38,7 +40,13 @@ def label_metrics(logits: Tensor, targets: Tensor, weights: Tensor) -> dict[str,
 
 
 class SelectorModule(ExportableModule):
+    """With `cautious`, it starts as the fixed list, and its picks and export are calibrated on held-out labels."""
+
     kind = "selector"
+    prior: Tensor
+    centre: Tensor
+    trust: Tensor
+    support: Tensor
 
     def __init__(
         self,
@@ -48,6 +56,7 @@ class SelectorModule(ExportableModule):
         weight_decay: float = 0.01,
         max_length: int = 512,
         n: int = 5,
+        cautious: bool = False,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -63,12 +72,20 @@ class SelectorModule(ExportableModule):
         longest = min(max_length, getattr(self.model.config, "max_position_embeddings", max_length))
         self.tokenizer = load_pretrained(AutoTokenizer, name, model_max_length=longest)
         self.record.n = n
-        self._seen: dict[str, dict[str, Tensor]] = {"train": {}, "val": {}}
+        for buffer, shape in (("prior", len(CODES)), ("centre", len(CODES)), ("trust", ()), ("support", ())):
+            self.register_buffer(buffer, torch.zeros(shape))
+        self._seen: dict[str, dict[tuple[str, bool], Tensor]] = {"train": {}, "val": {}}
 
     def setup(self, stage: str) -> None:
         data = getattr(self.trainer, "datamodule", None)
-        if isinstance(data, SelectorData):
-            self.record.ranking, self.record.trained_on = data.ranking, fingerprints(data.problems)
+        if not isinstance(data, SelectorData):
+            return
+        self.record.ranking, self.record.trained_on = data.ranking, fingerprints(data.problems)
+        if self.hparams["cautious"] and not self.prior.any():
+            self.prior.copy_(data.prior)
+            head = _head(self.model)
+            head.weight.data.zero_()
+            head.bias.data.copy_(data.prior)
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         return self.model(**inputs).logits
@@ -80,25 +97,64 @@ class SelectorModule(ExportableModule):
         self._remember("train", batch, logits)
         return loss
 
-    def validation_step(self, batch: dict[str, Any], index: int) -> dict[str, Any]:
-        logits = self(batch["inputs"])
-        self._remember("val", batch, logits)
-        rows = zip(batch["ids"], logits.tolist(), batch["weights"].any(dim=1).tolist(), strict=True)
-        return {"picks": {id: best_types(scores, self.record.n) for id, scores, labelled in rows if not labelled}}
+    def validation_step(self, batch: dict[str, Any], index: int) -> None:
+        self._remember("val", batch, self(batch["inputs"]))
 
     def on_train_epoch_end(self) -> None:
-        self._log_metrics("train")
+        self._log_metrics("train", self._pooled("train")[0])
 
     def on_validation_epoch_end(self) -> None:
-        self._log_metrics("val")
+        labelled = self._pooled("val")[0]
+        self._calibrate(labelled)
+        self._log_metrics("val", labelled)
+
+    def validation_picks(self) -> dict[str, list[str]]:
+        """The types for each unlabelled validation problem, as the export would pick them."""
+        labelled, logits = self._pooled("val")
+        calibration, prior = self._calibrate(labelled), self.prior.cpu()
+        if self.hparams["cautious"]:
+            logits = {id: calibration.apply(row, prior) for id, row in logits.items()}
+        return {id: best_types(row.sigmoid().tolist(), self.record.n) for id, row in logits.items()}
+
+    def save_model(self, folder: Path) -> None:
+        """Calibration is linear, so it folds into the last layer and the export stays a plain model."""
+        weights = self.model.state_dict()
+        if self.hparams["cautious"]:
+            head = _head(self.model)
+            name = next(name for name, layer in self.model.named_modules() if layer is head)
+            calibration = Calibration(float(self.trust), float(self.support), self.centre)
+            weights[f"{name}.weight"] = calibration.trust * head.weight.data
+            weights[f"{name}.bias"] = calibration.apply(head.bias.data, self.prior)
+        self.model.save_pretrained(folder, state_dict=weights)
 
     def _remember(self, part: str, batch: dict[str, Any], logits: Tensor) -> None:
         rows = torch.stack([logits.detach().float(), batch["targets"], batch["weights"]], dim=1).cpu()
-        self._seen[part] |= {id: row.clone() for id, row in zip(batch["ids"], rows, strict=True) if row[2].any()}
+        # A held-out label and a validation problem come from two files, and may share an id.
+        self._seen[part] |= {(id, bool(row[2].any())): row.clone() for id, row in zip(batch["ids"], rows, strict=True)}
 
-    def _log_metrics(self, part: str) -> None:
-        rows, self._seen[part] = gather_by_id(self._seen[part]), {}
-        if rows:
-            metrics = label_metrics(*torch.stack(list(rows.values())).unbind(dim=1))
+    def _pooled(self, part: str) -> tuple[list[Tensor], dict[str, Tensor]]:
+        """Over all ranks: the logits, targets and weights of labelled rows, and the logits of the others by id."""
+        rows = sorted(gather_by_id(self._seen[part]).items())
+        labelled = [row for (_, has_label), row in rows if has_label]
+        columns = list(torch.stack(labelled).unbind(dim=1)) if labelled else []
+        return columns, {id: row[0] for (id, has_label), row in rows if not has_label}
+
+    def _calibrate(self, labelled: list[Tensor]) -> Calibration:
+        calibration = calibrate(*labelled) if labelled else Calibration(0.0, 0.0, self.centre.cpu())
+        self.trust.fill_(calibration.trust)
+        self.support.fill_(calibration.support)
+        self.centre.copy_(calibration.centre)
+        return calibration
+
+    def _log_metrics(self, part: str, labelled: list[Tensor]) -> None:
+        self._seen[part] = {}
+        if labelled:
+            metrics = label_metrics(*labelled) | (
+                {"trust": self.trust, "support": self.support} if part == "val" else {}
+            )
             named = {f"{part}/{name}": float(value) for name, value in metrics.items()}
             self.log_dict(named, sync_dist=True, reduce_fx="max")
+
+
+def _head(model: torch.nn.Module) -> torch.nn.Linear:
+    return [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]

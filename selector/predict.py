@@ -17,7 +17,7 @@ def main(config: Config) -> None:
             json_line(
                 {
                     "id": problem.id,
-                    "types": best_types(scores, n),
+                    "types": best_types(scores, n, selector.record.floor),
                     "scores": dict(zip(CODES, scores, strict=True)),
                 }
             )

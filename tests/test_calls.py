@@ -139,7 +139,7 @@ def test_an_unreachable_solver_is_reported_before_any_paraphrase(project):
 
 
 def test_a_missing_key_is_reported_without_a_call(project):
-    with pytest.raises(UserError, match="needs a key.*Set OPENAI_API_KEY"):
+    with pytest.raises(UserError, match=r"needs a key.*Set OPENAI_API_KEY"):
         ask(project, "solver.base_url=null")
 
 

@@ -20,6 +20,11 @@ def test_the_paper_recipe_has_the_papers_settings():
     assert (config.solver.backend, config.verifier.model, config.verifier.temperature) == ("vllm", "gpt-4.1-mini", 0)
 
 
+def test_the_efficient_recipe_takes_a_fifth_of_the_papers_calls():
+    labels = load_config("config=efficient").labels
+    assert (labels.scheme, labels.max_calls) == ("advantage", 6500 * 13 * 3 / 5)
+
+
 def test_the_samples_caps_never_reach_a_users_own_run():
     assert load_config().trainer == {"max_epochs": 4}
     for own in ("data.train=mine.csv", "data.test=svamp", "solver.model=mine"):

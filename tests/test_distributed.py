@@ -28,7 +28,7 @@ def test_two_ranks_count_each_problem_once_and_agree(training):
 
 def test_a_solver_failure_ends_both_ranks(training):
     def fail_once_training(body, request):
-        started = (training.out / "logs").exists() and role_of(body) == "solver"
+        started = any(training.out.glob("logs/*/metrics.csv")) and role_of(body) == "solver"
         return error(401, "The key was revoked") if started else None
 
     training.server.intercept = fail_once_training

@@ -32,7 +32,7 @@ def make_problems(count, prefix="p"):
 
 
 def by_topic(problem, codes):
-    return 0.1 + 0.8 * sum(code in HELPFUL[problem.subject] for code in codes) / len(codes) if codes else 0.3
+    return 0.1 + 0.8 * sum(code in HELPFUL.get(problem.subject, ()) for code in codes) / len(codes) if codes else 0.3
 
 
 def write_jsonl(path, rows):

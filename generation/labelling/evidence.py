@@ -7,6 +7,8 @@ from statistics import fmean
 from generation.paraphrasing.types import CODES, ORIGINAL, PAPER_RANKING
 from generation.problems.problem import Problem
 
+UNIFORM_WEIGHT = 0.05  # a problem that is always or never solved says next to nothing about types
+
 
 @dataclass(slots=True)
 class Evidence:
@@ -29,6 +31,24 @@ class Evidence:
     def tried(self) -> list[str]:
         return [code for code in CODES if self.trials.get(code)]
 
+    @property
+    def variance(self) -> float:
+        """p(1 - p) over the attempts at all types: how much one more attempt can tell."""
+        rate = sum(self.correct[code] for code in self.tried) / max(1, sum(self.trials[code] for code in self.tried))
+        return rate * (1 - rate)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Every type was always right, or always wrong."""
+        return self.given is None and self.variance == 0
+
+    def weights(self) -> list[float]:
+        """How much each type's advantage counts, in taxonomy order."""
+        if self.given is not None:
+            return [1.0] * len(CODES)
+        scale = UNIFORM_WEIGHT if self.is_uniform else 1.0
+        return [scale * self.trials.get(code, 0) for code in CODES]
+
     def advantages(self) -> dict[str, float]:
         """Each tried type's success rate less the problem's mean over types."""
         rates = {code: self.rate(code) for code in self.tried}
@@ -49,11 +69,13 @@ class Evidence:
 
 def mean_advantages(evidence: Iterable[Evidence]) -> dict[str, float]:
     """Within problems, so that a type which fails its checks on the hard ones gains nothing by it."""
-    found: dict[str, list[float]] = {code: [] for code in CODES}
+    sums, weights = dict.fromkeys(CODES, 0.0), dict.fromkeys(CODES, 0.0)
     for one in evidence:
-        for code, advantage in one.advantages().items():
-            found[code].append(advantage)
-    return {code: fmean(values) for code, values in found.items() if values}
+        advantages = one.advantages()
+        for code, weight in zip(CODES, one.weights(), strict=True):
+            sums[code] += weight * advantages.get(code, 0.0)
+            weights[code] += weight
+    return {code: sums[code] / weights[code] for code in CODES if weights[code]}
 
 
 def rank_types(evidence: Iterable[Evidence]) -> list[str]:

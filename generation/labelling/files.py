@@ -25,13 +25,15 @@ def save_labels(path: Path, evidence: Sequence[Evidence], config: Config) -> Non
     ranking = rank_types(evidence)
 
     def row(one: Evidence) -> dict[str, Any]:
+        label = make_label(one, config.labels.scheme, config.n, ranking)
         return {
             "format": FORMAT,
             "id": one.problem.id,
             "problem": one.problem.text,
             "subject": one.problem.subject,
             "scheme": config.labels.scheme,
-            "labels": make_label(one, config.labels.scheme, config.n, ranking).types,
+            "labels": label.types,
+            "targets": [round(target, 4) for target in label.targets],
             "correct": one.correct,
             "trials": one.trials,
             "leaks": one.leaks,

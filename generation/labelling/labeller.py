@@ -6,7 +6,9 @@ import random
 from collections.abc import Sequence
 
 from configs.errors import UserError
+from configs.schema import Config
 from generation.labelling.evidence import Evidence
+from generation.labelling.spending import PROBE, Job, spend
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.stage import paraphrase_all, require_usable, save_paraphrases
 from generation.paraphrasing.types import CODES, ORIGINAL
@@ -40,7 +42,8 @@ class Labeller:
             if attempt.correct is not None:
                 if wording not in evidence.trials and attempt.leaked:
                     evidence.leaks.append(wording)
-                evidence.add(wording, attempt.correct)
+                # In a dry run the types disagree on every problem, so that the count of calls is a bound.
+                evidence.add(wording, len(evidence.trials) % 2 if attempt.replies[0].imagined else attempt.correct)
 
     async def every_type(self, problem: Problem, wordings: Sequence[str] = CODES) -> Evidence:
         evidence = Evidence(problem)
@@ -50,24 +53,53 @@ class Labeller:
 
 def gather_evidence(runtime: Runtime, problems: Sequence[Problem]) -> list[Evidence]:
     """Paraphrases the problems, saves the paraphrases, and has the solver try them."""
-    calls_each = len(WORDINGS) * runtime.config.labels.trials
-    problems = _affordable(runtime, problems, calls_each)
     runtime.paraphraser.writer.needed_next.append(runtime.solver)
+    labeller = Labeller(runtime, runtime.solver)
+    if runtime.config.labels.scheme == "advantage":
+        return _gather_as_needed(runtime, labeller, problems)
+    calls_each = len(WORDINGS) * runtime.config.labels.trials
+    affordable = _how_many(runtime.config, len(problems), calls_each)
+    if affordable < len(problems):
+        problems = shuffled(problems, runtime.config.seed)[:affordable]
     entries = paraphrase_all(runtime, problems)
     save_paraphrases(runtime, entries)
     require_usable(entries)
     runtime.free_all_but(runtime.solver)
-    labeller = Labeller(runtime, runtime.solver)
     return runtime.map("label", lambda problem: labeller.every_type(problem, WORDINGS), problems, calls_each)
 
 
-def _affordable(runtime: Runtime, problems: Sequence[Problem], calls_each: int) -> Sequence[Problem]:
-    budget = runtime.config.labels.max_calls
-    if budget is None or budget >= calls_each * len(problems):
-        return problems
+def shuffled(problems: Sequence[Problem], seed: int) -> list[Problem]:
+    """Budgets and pilots take a prefix of this, so that a larger run reuses the calls of a smaller."""
+    return random.Random(seed).sample(list(problems), len(problems))
+
+
+def _gather_as_needed(runtime: Runtime, labeller: Labeller, problems: Sequence[Problem]) -> list[Evidence]:
+    """A paraphrase is written only when the solver is about to try it."""
+    config = runtime.config
+    _how_many(config, 1, len(CODES))
+    evidence = {problem.id: Evidence(problem) for problem in shuffled(problems, config.seed)}
+
+    def run(jobs: list[Job]) -> None:
+        trials = [(one, [(code, trial) for code in codes]) for one, codes, trial in jobs]
+        runtime.map("label", lambda job: labeller.add_trials(*job), trials, PROBE)
+
+    spend(list(evidence.values()), run, config.labels.max_calls, config.labels.trials)
+    entries = [(problem, paraphrase) for problem in problems for paraphrase in runtime.paraphraser.made_for(problem)]
+    save_paraphrases(runtime, entries)
+    require_usable(entries)
+    tried = [evidence[problem.id] for problem in problems if evidence[problem.id].trials]
+    if len(tried) < len(problems):
+        log.warning(
+            "%d of %d problems were labelled; labels.max_calls=%s.", len(tried), len(problems), config.labels.max_calls
+        )
+    return tried
+
+
+def _how_many(config: Config, wanted: int, calls_each: int) -> int:
+    budget = config.labels.max_calls
+    if budget is None or budget >= calls_each * wanted:
+        return wanted
     if budget < calls_each:
         raise UserError(f"labels.max_calls={budget} is too few: one problem takes {calls_each} calls.")
-    log.warning("labels.max_calls=%d covers %d of %d problems.", budget, budget // calls_each, len(problems))
-    # A prefix of one shuffle, so that a larger budget reuses every call of a smaller one.
-    shuffled = random.Random(runtime.config.seed).sample(list(problems), len(problems))
-    return shuffled[: budget // calls_each]
+    log.warning("labels.max_calls=%d covers %d of %d problems.", budget, budget // calls_each, wanted)
+    return budget // calls_each

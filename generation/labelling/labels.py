@@ -13,7 +13,18 @@ class Label(NamedTuple):
     weights: list[float]  # 0 where nothing is known
 
 
+def advantage_target(advantage: float) -> float:
+    return 0.5 + advantage / 2
+
+
 def make_label(evidence: Evidence, scheme: str, n: int, ranking: Sequence[str]) -> Label:
+    if scheme == "advantage":
+        advantages = evidence.advantages()
+        return Label(
+            [code for code, advantage in advantages.items() if advantage > 1e-9],
+            [advantage_target(advantages.get(code, 0.0)) for code in CODES],
+            evidence.weights(),
+        )
     if evidence.given is not None:
         types, known = evidence.given, list(CODES)
     elif scheme == "improved":

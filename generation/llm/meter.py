@@ -33,7 +33,7 @@ class Meter:
     def begin(self, stage: str) -> None:
         """A stage that comes round again, as validation does, is counted afresh under a number."""
         used = {name for name, _ in self.tallies}
-        names = (f"{stage} {number}" if number > 1 else stage for number in count(1))
+        names = (f"{stage}, round {number}" if number > 1 else stage for number in count(1))
         self.stage = next(name for name in names if name not in used)
 
     def stop(self, reason: BaseException) -> None:
@@ -43,6 +43,13 @@ class Meter:
 
     def end(self) -> None:
         self.stage, self.stop_reason = "", None
+
+    def by_stage(self) -> dict[tuple[str, str], list[Tally]]:
+        """For each stage and role, the tallies of its rounds."""
+        rounds: dict[tuple[str, str], list[Tally]] = {}
+        for (stage, role), tally in self.tallies.items():
+            rounds.setdefault((stage.partition(", round ")[0], role), []).append(tally)
+        return rounds
 
     def has_replied(self, role: str) -> bool:
         return any(tally.calls + tally.hits for (_, name), tally in self.tallies.items() if name == role)

@@ -64,6 +64,7 @@ class LanguageModel:
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
         self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
+        self.measured_tokens: int | None = None  # a reply's mean length, if known, for a dry run
         self._cache, self._meter, self._seed, self._dry_run = cache, meter, seed, dry_run
         self._bundled = bundled or {}
         self._settings = digest(model_identity(role), role.temperature, role.max_tokens, role.extra_body).hex()
@@ -140,7 +141,7 @@ class LanguageModel:
                 self._meter.settle(most, paid)
 
     def _imagine(self, key: bytes, messages: Sequence[Message], tokens: int) -> Reply:
-        tokens = min(tokens, self.role.max_tokens)
+        tokens = min(self.measured_tokens or tokens, self.role.max_tokens)
         # Its own text, of a likely length, so that prompts built on it are counted and sized too.
         reply = Reply(key.hex()[:12].ljust(int(tokens * 3.5), "~"), "dry_run", estimate_tokens(messages), tokens)
         if key not in self._imagined:

@@ -46,6 +46,10 @@ class Paraphraser:
                 self.writer.note_failure(problem.id, code, failure)
         return self._known[key]
 
+    def made_for(self, problem: Problem) -> list[Paraphrase]:
+        """The paraphrases that have been asked for so far."""
+        return [known for code in TYPES if (known := self._known.get((problem.id, problem.text, code, 0)))]
+
     async def _make(self, problem: Problem, code: str, variant: int) -> Paraphrase:
         if supplied := self._supplied.find(problem, code, variant):
             if supplied.source == "review" or supplied.fault:

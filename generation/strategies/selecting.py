@@ -15,8 +15,9 @@ from generation.problems.problem import Problem
 BATCH_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 32768}
 
 
-def best_types(scores: Sequence[float], n: int) -> list[str]:
-    return sorted(CODES, key=lambda code: -scores[CODES.index(code)])[:n]
+def best_types(scores: Sequence[float], n: int, floor: float = 0.0) -> list[str]:
+    ranked = sorted(zip(CODES, scores, strict=True), key=lambda pair: -pair[1])
+    return [code for code, score in ranked[:n] if score >= floor]
 
 
 class Selector:
@@ -43,4 +44,4 @@ class Selector:
         return scores.tolist()
 
     async def choose(self, problem: Problem, n: int) -> list[str]:
-        return best_types(await self._batcher.submit(problem.text), n)
+        return best_types(await self._batcher.submit(problem.text), n, self.record.floor)

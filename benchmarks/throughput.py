@@ -1,0 +1,75 @@
+"""Calls a second against a simulated server that takes 0.5 s a call, 128 at a time, beside lm-eval.
+
+python -m benchmarks.throughput [--lm-eval PROGRAM]
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.measuring import MATH, Measured, measure, parasolve
+from generation.problems.loading import load_problems
+from generation.strategies.prompts import solver_prompt
+from tests.simulated import Simulator
+from tests.worlds import write_jsonl
+
+CONCURRENCY, DELAY, CALLS = 128, 0.5, 3003
+LIMIT = CONCURRENCY / DELAY
+
+
+def timed(server: Simulator, name: str, run: Callable[[], Measured]) -> float:
+    replies: list[float] = []
+    server.intercept = lambda *_: replies.append(time.monotonic())
+    seconds = run().seconds
+    rate = len(replies) / (replies[-1] - replies[0] + DELAY)
+    print(f"{name}: {len(replies):,} calls, {rate:.1f}/s ({rate / LIMIT:.1%} of the limit), {seconds:.1f} s in all")
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--math", default=MATH)
+    parser.add_argument("--lm-eval", help="the lm_eval program, from `pip install lm-eval[api]`")
+    options = parser.parse_args()
+    problems = load_problems(f"{options.math}[:{CALLS}]", "train")
+    with Simulator(problems, record=False) as server, tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        # Each problem takes 39 solver calls. Its paraphrases are made beforehand.
+        data = write_jsonl(
+            folder / "few.jsonl", ({"problem": one.text, "answer": one.answers[0]} for one in problems[: CALLS // 39])
+        )
+        settings = [*server.settings(), f"data.train={data}", f"out_dir={folder}", f"cache_dir={folder}"]
+        parasolve("generation.paraphrase", *settings)
+        server.delay = DELAY
+        ours = timed(
+            server, "Parasolve", lambda: parasolve("generation.label", *settings, f"solver.concurrency={CONCURRENCY}")
+        )
+        if not options.lm_eval:
+            return
+        rows = write_jsonl(
+            folder / "rows.jsonl", ({"q": solver_prompt(one, one.text), "a": f"{one.answers[0]}."} for one in problems)
+        )
+        task = {
+            "task": "local_math",
+            "dataset_path": "json",
+            "dataset_kwargs": {"data_files": {"test": str(rows)}},
+            "test_split": "test",
+            "output_type": "generate_until",
+            "doc_to_text": "q",
+            "doc_to_target": "a",
+            "metric_list": [{"metric": "exact_match", "aggregation": "mean", "higher_is_better": True}],
+        }
+        (folder / "task.yaml").write_text(json.dumps(task))
+        model = f"model=simulated,base_url={server.url}/chat/completions,num_concurrent={CONCURRENCY}"
+        command = [options.lm_eval, "--model", "local-chat-completions", "--model_args", model, "--apply_chat_template"]
+        command += ["--include_path", folder, "--tasks", "local_math", "--use_cache", folder / "lm-eval"]
+        measure([*command, "--limit", 1])  # so that it does not pay for compiling its imports
+        theirs = timed(server, "lm-eval", lambda: measure(command))
+        print(f"Parasolve takes {ours / theirs:.2f} of lm-eval's whole time.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""Advantage labels, the cautious selector, the recommendation and the pilot, on simulated solvers."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from evaluation import type_effects
+from generation.labelling.evidence import Evidence
+from generation.labelling.labels import make_label
+from generation.labelling.spending import PROBE, spend
+from generation.paraphrasing.types import CODES
+from generation.strategies.selecting import Selector, best_types
+from selector.calibration import calibrate
+from tests.test_selector import curve, share_of_helpful_types
+from tests.worlds import make_problems, read_jsonl
+
+ADVANTAGE = ("labels.scheme=advantage", "labels.holdout=0.2", "optim.lr=5e-3", "trainer.max_epochs=8", "runs=2")
+
+
+def record_of(project):
+    return json.loads((project.out / "export" / "parasolve.json").read_text())
+
+
+def test_targets_are_soft_and_weighted_by_the_evidence():
+    [problem] = make_problems(1)
+    label = make_label(Evidence(problem, {"MET": 2, "TR": 0}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
+    assert (label.types, label.targets[:3], label.weights[:3]) == (["MET"], [0.75, 0.25, 0.5], [2, 1, 0])
+    always = make_label(Evidence(problem, {"MET": 2, "TR": 1}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
+    assert set(always.targets) == {0.5}
+    assert max(always.weights) < 0.2
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(12, 1500), st.integers(1, 3), st.randoms(note_method_calls=False, use_true_random=True))
+def test_spending_keeps_to_the_budget_and_repeats_no_call(budget, trials, luck):
+    evidence, calls = [Evidence(problem) for problem in make_problems(30)], []
+
+    def run(jobs):
+        for one, codes, trial in jobs:
+            for code in codes:
+                calls.append((one.problem.id, code, trial))
+                one.add(code, one.problem.level == "1" and luck.random() < 0.5)
+
+    spend(evidence, run, budget, trials)
+    assert len(set(calls)) == len(calls)
+    assert min(budget - 11, 30 * 12) <= len(calls) <= budget
+    assert all(one.trials for one in evidence) or not any(trial for *_, trial in calls), "problems before trials"
+
+
+def test_a_problem_that_is_always_solved_is_left_early_with_its_paraphrases(project):
+    project.add("train", 6)
+    project.server.chance = lambda problem, codes: 1
+    project.run("generation.label", "labels.scheme=advantage")
+    assert project.server.calls == {"paraphraser": 6 * PROBE, "solver": 6 * PROBE}
+    assert len(read_jsonl(project.out / "paraphrases.jsonl")) == 6 * PROBE
+
+
+def test_a_rerun_on_a_budget_makes_no_call_and_a_dry_run_bounds_it(project, capsys):
+    project.add("train", 20)
+    project.settings += ["labels.scheme=advantage", "labels.max_calls=200"]
+    project.run("generation.label", "dry_run=true")
+    assert next(line for line in capsys.readouterr().out.splitlines() if "solver" in line).split()[2] == "192"
+    for _ in range(2):
+        project.run("generation.label")
+        assert 188 < project.server.calls["solver"] <= 200
+    assert not (project.out / "previous").exists()
+
+
+def test_calibration_trusts_signal_and_not_noise():
+    generator = torch.Generator().manual_seed(0)
+    truth, noise, other = torch.randn(3, 2000, 12, generator=generator)
+    targets, weights = 0.5 + 0.025 * truth + 0.2 * noise, torch.ones(2000, 12)
+    assert calibrate(0.1 * truth, targets, weights).trust == pytest.approx(1, abs=0.15)
+    assert calibrate(0.4 * truth, targets, weights).trust == pytest.approx(0.25, abs=0.05)
+    assert calibrate(0.1 * other, targets, weights).trust < 0.05
+    assert calibrate(torch.zeros(2000, 12), targets, weights).trust == 0
+
+
+def test_with_a_real_preference_the_selector_is_recommended(training, capsys):
+    training.add("train", 150)
+    training.add("val", 30)
+    unseen = training.add("test", 90)
+    training.run("selector.train", *ADVANTAGE, "labels.max_calls=1800", "validation.monitor=loss")
+    assert share_of_helpful_types(training.out / "export", unseen) >= 0.8
+    assert record_of(training)["recommendation"] == "selector"
+    assert "Use the selector" in capsys.readouterr().out
+    assert "Use the selector" in (training.out / "export" / "README.md").read_text()
+
+
+def test_with_one_preference_for_all_it_keeps_to_the_fixed_list(training):
+    good = {"TR", "SM", "OS", "CR", "IS"}
+    training.server.chance = lambda problem, codes: 0.2 + 0.13 * len(good & set(codes)) * (5 if len(codes) == 1 else 1)
+    training.add("train", 100)
+    unseen = training.add("test", 60)
+    training.run("selector.train", *ADVANTAGE)
+    scores = Selector(str(training.out / "export")).scores([problem.text for problem in unseen])
+    assert all(set(best_types(row, 5)) == good for row in scores)
+    assert record_of(training)["recommendation"] == "top_n"
+    assert min(curve(training.out, "val/accuracy").values()) == max(curve(training.out, "val/accuracy_top_n").values())
+
+
+def test_where_paraphrases_gain_nothing_it_picks_none(training, capsys):
+    training.server.chance = lambda problem, codes: problem.level == "1"
+    training.add("val", 24)
+    training.run("selector.train", *ADVANTAGE, "trainer.max_epochs=1")
+    assert record_of(training)["recommendation"] == "original"
+    capsys.readouterr()
+    training.run("selector.predict")
+    assert [row["types"] for row in read_jsonl(capsys.readouterr().out)] == [[]] * 6
+
+
+def trials_in(random, overall, own, problems=150):
+    ease = random.normal(0, 2, (problems, 1)) + random.normal(0, overall, 12) + random.normal(0, own, (problems, 12))
+    return (random.random((2, problems, 12)) < expit(ease)).astype(float)
+
+
+def test_the_pilots_tests_tell_the_worlds_apart(monkeypatch):
+    monkeypatch.setattr(type_effects, "SHUFFLES", 100)
+    random = np.random.default_rng(0)
+
+    def alarms(test, overall, own):
+        return np.mean([test(*trials_in(random, overall, own)) <= 0.05 for _ in range(100)])
+
+    assert alarms(type_effects.types_differ, 0, 0) <= 0.1
+    assert alarms(type_effects.types_differ, 0.5, 0) > 0.9
+    assert alarms(type_effects.best_type_varies, 0.7, 0) <= 0.1
+    assert alarms(type_effects.best_type_varies, 0, 1) > 0.9
+
+
+def test_the_pilot_answers_and_the_full_run_reuses_its_calls(training, capsys):
+    training.add("train", 60)
+    training.run("selector.pilot", "pilot_problems=30", "labels.trials=2", "solver.output_price=1000")
+    printed = capsys.readouterr().out
+    assert "vary by problem, beyond noise? Yes" in printed
+    assert "something to learn" in printed
+    to_come = next(line for line in printed.splitlines() if line.split()[:2] == ["label", "solver"]).split()
+    assert (to_come[2], to_come[3], to_come[-1]) == ("780", "780", "15.60")
