@@ -16,7 +16,7 @@ from generation.estimate import print_estimate
 from generation.grading.grader import Grader
 from generation.llm.cache import Cache, digest
 from generation.llm.chat import Backend
-from generation.llm.meter import Meter
+from generation.llm.meter import Meter, Tally
 from generation.llm.model import LanguageModel, make_backend
 from generation.outputs import write_rows
 from generation.paraphrasing.paraphraser import Paraphraser
@@ -110,7 +110,7 @@ class Runtime:
         try:
             with StageProgress(self.meter, len(items)) as progress:
                 results = self.run(self._map(work, items, width, progress))
-            if not self.config.dry_run:
+            if not self.config.dry_run and any(one != Tally() for one in self.meter.stage_tallies().values()):
                 log.info("%s", progress.describe())
                 self._report_stage()
             return results

@@ -61,4 +61,4 @@ def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monke
 def test_the_bundled_attempts_serve_no_other_solver(runtime_with, change):
     with runtime_with("config=sample", "dry_run=true", change) as runtime:
         gather_evidence(runtime, load_parts(runtime.config.data).train)
-    assert runtime.meter.tallies["label", "solver"].calls == 40 * 13 * 2
+    assert runtime.meter.tallies["label", 1, "solver"].calls == 40 * 13 * 2

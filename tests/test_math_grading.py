@@ -194,6 +194,12 @@ def test_thinking_is_dropped(reply):
         ("#### 2. Add the pears", None),
         (r"The answer is 7. \boxed{}", None),
         ("<think>The answer is 7.</think>", None),
+        ("The final answer, inside \\boxed{}, is 18.", "18"),
+        ("I must use \\boxed{}.\nFinal answer: 42", "42"),
+        ("The answer is 12.\n\\boxed{}", None),
+        ("\\boxed{5} or so \\boxed{}\nThe answer is 6.", None),
+        ("13 * 4 = 52.\nOmar plants 52 tulips.", "52"),
+        ("13 * 4 = 52.\nOmar has 4 rows.", None),
     ],
 )
 def test_stated_answers(reply, answer):

@@ -7,6 +7,8 @@ from generation.grading.stated import stated_answer
 _THINKING_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
 # The greedy start searches from the end. The lookahead passes over prose that only names the command.
 _LAST_BOX = re.compile(r".*\\(?:boxed|fbox)(?![a-zA-Z])\s*+(?=[{\d]|-\d|\\[a-zA-Z]|[a-zA-Z](?:\$|\.?\Z)|\Z)", re.DOTALL)
+_EMPTY_BOX = re.compile(r"\\boxed\{ ?\}")
+_ECHO = re.compile(r",? (?:inside|in) \\boxed\{\},?")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _BARE_ARGUMENT = re.compile(r"(?:(?!\\[)\]])[^\s$])++")
 
@@ -46,6 +48,8 @@ def extract_answer(reply: str, flexible: bool) -> str | None:
     """The last box outside any thinking; if `flexible` and there is no box at all, the stated answer."""
     text = without_thinking(reply)
     answer = last_box(text)
-    if answer is None and flexible and not _LAST_BOX.match(text):
-        return stated_answer(text)
-    return answer
+    if answer is not None or not flexible:
+        return answer
+    # Small models echo the prompt's empty box, and then state their answer in words.
+    *before, after = _EMPTY_BOX.split(_ECHO.sub("", text))
+    return None if any(map(_LAST_BOX.match, [*before, after])) else stated_answer(after)

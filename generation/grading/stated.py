@@ -64,10 +64,18 @@ def stated_answer(text: str) -> str | None:
             last = False
             if _CONCLUSION.search(sentence) and not _UNFINISHED.search(sentence):
                 conclusion = _single_value(sentence)
+            elif sentence == sentences[-1] and not _UNFINISHED.search(sentence):
+                conclusion = _restated_result(sentence, tail)
         elif last and _UNFINISHED.search(sentence) and "know" not in sentence:
             last = False
     # A calculation still to be done is no conclusion, and may only repeat the problem.
     return None if conclusion and _UNEVALUATED.search(conclusion) else conclusion
+
+
+def _restated_result(sentence: str, text: str) -> str | None:
+    """A plain closing sentence concludes if its one value is the result of the last calculation."""
+    value, result = _single_value(sentence), _VALUE.match(text.rpartition("=")[2].strip())
+    return value if "=" in text and result and value == _bare(result[0]) else None
 
 
 def _marked_value(rest: str) -> str | None:

@@ -1,8 +1,8 @@
 """Counts calls, and holds them to the budget."""
 
 import asyncio
+from collections import Counter
 from dataclasses import dataclass, field
-from itertools import count
 
 from configs.errors import UserError
 from configs.schema import Budget
@@ -23,7 +23,8 @@ class Tally:
 class Meter:
     def __init__(self, budget: Budget, calls: int = 0, dollars: float = 0.0) -> None:
         self.stage = ""
-        self.tallies: dict[tuple[str, str], Tally] = {}
+        self.tallies: dict[tuple[str, int, str], Tally] = {}  # by stage, round and role
+        self._round, self._rounds = 0, Counter[str]()
         self.failures: list[dict[str, object]] = []
         self.stop_reason: BaseException | None = None
         self._budget = budget
@@ -31,10 +32,9 @@ class Meter:
         self._open_calls, self._open_dollars = 0, 0.0
 
     def begin(self, stage: str) -> None:
-        """A stage that comes round again, as validation does, is counted afresh under a number."""
-        used = {name for name, _ in self.tallies}
-        names = (f"{stage}, round {number}" if number > 1 else stage for number in count(1))
-        self.stage = next(name for name in names if name not in used)
+        """A stage that comes round again, as validation does, is counted afresh."""
+        self._rounds[stage] += 1
+        self.stage, self._round = stage, self._rounds[stage]
 
     def stop(self, reason: BaseException) -> None:
         """Admits no more calls in this stage. Outside one, each caller meets its own errors."""
@@ -47,21 +47,22 @@ class Meter:
     def by_stage(self) -> dict[tuple[str, str], list[Tally]]:
         """For each stage and role, the tallies of its rounds."""
         rounds: dict[tuple[str, str], list[Tally]] = {}
-        for (stage, role), tally in self.tallies.items():
-            rounds.setdefault((stage.partition(", round ")[0], role), []).append(tally)
+        for (stage, _, role), tally in self.tallies.items():
+            rounds.setdefault((stage, role), []).append(tally)
         return rounds
 
     def has_replied(self, role: str) -> bool:
-        return any(tally.calls + tally.hits for (_, name), tally in self.tallies.items() if name == role)
+        return any(tally.calls + tally.hits for (*_, name), tally in self.tallies.items() if name == role)
 
     def tally(self, role: str) -> Tally:
-        key = (self.stage, role)
+        key = (self.stage, self._round, role)
         if key not in self.tallies:
             self.tallies[key] = Tally()
         return self.tallies[key]
 
     def stage_tallies(self) -> dict[str, Tally]:
-        return {role: tally for (stage, role), tally in list(self.tallies.items()) if stage == self.stage}
+        now = (self.stage, self._round)
+        return {key[2]: tally for key, tally in list(self.tallies.items()) if key[:2] == now}
 
     async def reserve(self, most_dollars: float) -> None:
         """Admits a call only if the budget holds even should every open call cost its most."""

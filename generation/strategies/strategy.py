@@ -71,7 +71,12 @@ class Strategy:
 
     async def attempt(self, problem: Problem, run: int = 0) -> Attempt:
         """Answers the problem, and grades the answer if there is a gold."""
-        plan = await self.planner(problem if self.hindsight else problem.without_gold(), run)
+        return await self.carry_out(problem, run, await self.plan(problem, run))
+
+    async def plan(self, problem: Problem, run: int = 0) -> Plan:
+        return await self.planner(problem if self.hindsight else problem.without_gold(), run)
+
+    async def carry_out(self, problem: Problem, run: int, plan: Plan) -> Attempt:
         attempt = Attempt(problem, run, plan, usage=sum((one.usage for one in plan.paraphrases), Usage()))
         if any(paraphrase.fault == CALL_FAILED for paraphrase in plan.paraphrases):
             attempt.failure = "a call for a paraphrase failed"
