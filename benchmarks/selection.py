@@ -19,7 +19,6 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.simulated_solver import Kind, World
 from evaluation import statistics
@@ -27,8 +26,7 @@ from evaluation.recommendation import recommend
 from generation.labelling import spending
 from generation.labelling.evidence import Evidence, rank_types
 from generation.labelling.labels import make_label
-from generation.llm.batching import by_length
-from generation.llm.pretrained import load_pretrained, pad_right
+from generation.llm.encoding import Encoder
 from generation.paraphrasing.types import CODES
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
@@ -54,14 +52,7 @@ Gather = Callable[[World, Sequence[Problem], int], list[Evidence]]
 
 def embed(problems: Sequence[Problem], store: Path) -> torch.Tensor:
     if not store.exists():
-        tokenizer, model = load_pretrained(AutoTokenizer, ENCODER), load_pretrained(AutoModel, ENCODER).eval()
-        tokens = tokenizer([problem.text for problem in problems], truncation=True, max_length=128)["input_ids"]
-        features = torch.empty(len(problems), model.config.hidden_size)
-        for batch in by_length(dict(enumerate(map(len, tokens))), 2048):
-            inputs = pad_right([tokens[row] for row in batch], 0)
-            mask = inputs["attention_mask"][..., None]
-            with torch.no_grad():
-                features[batch] = (model(**inputs).last_hidden_state * mask).sum(1) / mask.sum(1)
+        features = Encoder(ENCODER).embeddings([problem.text[:500] for problem in problems])
         store.parent.mkdir(parents=True, exist_ok=True)
         torch.save(features, store)
     features = torch.load(store)
@@ -204,7 +195,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     problems = [replace(one, id=str(row)) for row, one in enumerate(load_problems(f"{options.math}[:]", "train"))]
-    features = embed(problems, Path.home() / ".cache" / "parasolve" / f"minilm-math-{len(problems)}.pt")
+    features = embed(problems, Path.home() / ".cache" / "parasolve" / f"math-embeddings-{len(problems)}.pt")
     methods: dict[str, tuple[Gather, str, bool]] = {
         "top 5, ties by rank": (every_type(3, PAPER_CALLS), "top_n", False),
         "top 5, random ties": (every_type(3, PAPER_CALLS), "top_n random", False),

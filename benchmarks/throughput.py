@@ -4,13 +4,12 @@ python -m benchmarks.throughput [--lm-eval PROGRAM]
 """
 
 import argparse
-import json
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.measuring import MATH, Measured, measure, parasolve
+from benchmarks.measuring import MATH, Measured, lm_eval_command, measure, parasolve
 from generation.problems.loading import load_problems
 from generation.strategies.prompts import solver_prompt
 from tests.simulated import Simulator
@@ -49,23 +48,8 @@ def main() -> None:
         )
         if not options.lm_eval:
             return
-        rows = write_jsonl(
-            folder / "rows.jsonl", ({"q": solver_prompt(one, one.text), "a": f"{one.answers[0]}."} for one in problems)
-        )
-        task = {
-            "task": "local_math",
-            "dataset_path": "json",
-            "dataset_kwargs": {"data_files": {"test": str(rows)}},
-            "test_split": "test",
-            "output_type": "generate_until",
-            "doc_to_text": "q",
-            "doc_to_target": "a",
-            "metric_list": [{"metric": "exact_match", "aggregation": "mean", "higher_is_better": True}],
-        }
-        (folder / "task.yaml").write_text(json.dumps(task))
-        model = f"model=simulated,base_url={server.url}/chat/completions,num_concurrent={CONCURRENCY}"
-        command = [options.lm_eval, "--model", "local-chat-completions", "--model_args", model, "--apply_chat_template"]
-        command += ["--include_path", folder, "--tasks", "local_math", "--use_cache", folder / "lm-eval"]
+        rows = [(solver_prompt(one, one.text), f"{one.answers[0]}.") for one in problems]
+        command = lm_eval_command(options.lm_eval, server.url, CONCURRENCY, rows, folder)
         measure([*command, "--limit", 1])  # so that it does not pay for compiling its imports
         theirs = timed(server, "lm-eval", lambda: measure(command))
         print(f"Parasolve takes {ours / theirs:.2f} of lm-eval's whole time.")

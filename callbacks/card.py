@@ -14,6 +14,12 @@ ABOUT = {
         "Scores twelve paraphrase types (Han et al.) for a problem. "
         "The best-scored paraphrases go into the solver's prompt after the original.",
     ),
+    "rewriter": ("text-generation", "Rewrites a question into the wording that the solver prefers (PEARL)."),
+    "retriever": (
+        "feature-extraction",
+        "Finds solved examples to put before a question. `pool.jsonl` holds those examples: the training data.",
+    ),
+    "lora": ("text-generation", "The base model, tuned with LoRA on questions and their answers, and merged."),
 }
 
 

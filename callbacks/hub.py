@@ -23,13 +23,13 @@ def check_hub(hub: Hub) -> None:
         raise UserError("hub.repo_id needs a Hugging Face token. Set HF_TOKEN, or run `hf auth login`.")
 
 
-def upload(hub: Hub, folder: Path, kind: str) -> None:
+def upload(hub: Hub, folder: Path) -> None:
     if hub.repo_id is None:
         return
     try:
         api = HfApi()
         repo = api.create_repo(hub.repo_id, private=hub.private, exist_ok=True)
-        api.upload_folder(repo_id=repo.repo_id, folder_path=folder, commit_message=f"Upload a Parasolve {kind}")
+        api.upload_folder(repo_id=repo.repo_id, folder_path=folder, commit_message="Upload a Parasolve export")
     except Exception as error:  # the Hub client's errors share no base class
         cause = " ".join(str(error).split()).replace(get_token() or "\0", "[token]")[:300]
         raise UserError(

@@ -2,19 +2,29 @@
 
 import pickle
 import shutil
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self
 
 import torch
 from lightning import LightningModule
 
 from callbacks.card import write_card
+from callbacks.ranks import gather_by_id
 from configs.errors import UserError
 from generation.exports import Record
+from generation.llm.pretrained import IGNORED
 from generation.outputs import check_format
 
 FORMAT = 1
+
+
+def token_losses(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Each row's mean cross-entropy over its labelled tokens."""
+    losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none")
+    return losses.view_as(labels).sum(dim=1) / (labels != IGNORED).sum(dim=1)
 
 
 class ExportableModule(LightningModule):
@@ -27,6 +37,7 @@ class ExportableModule(LightningModule):
     def __init__(self) -> None:
         super().__init__()
         self.record = Record(self.kind)
+        self._val_losses: dict[Any, float] = {}
 
     @classmethod
     def from_checkpoint(cls, path: Path) -> Self:
@@ -36,6 +47,27 @@ class ExportableModule(LightningModule):
             return cls.load_from_checkpoint(path, map_location="cpu", weights_only=True)
         except (RuntimeError, KeyError, TypeError, EOFError, pickle.UnpicklingError) as error:
             raise UserError(f"{path} is no {cls.kind} checkpoint ({type(error).__name__}).") from None
+
+    def row_losses(self, batch: dict[str, Any]) -> torch.Tensor:
+        """One for each of `batch["ids"]`. With it a subclass needs no steps of its own."""
+        raise NotImplementedError
+
+    def training_step(self, batch: dict[str, Any], index: int) -> torch.Tensor:
+        loss = self.row_losses(batch).mean()
+        self.log("train/step_loss", loss, prog_bar=True, batch_size=len(batch["ids"]))
+        return loss
+
+    def validation_step(self, batch: dict[str, Any], index: int) -> None:
+        self._val_losses |= zip(batch["ids"], self.row_losses(batch).tolist(), strict=True)
+
+    def on_validation_epoch_end(self) -> None:
+        losses, self._val_losses = gather_by_id(self._val_losses), {}
+        if losses:
+            self.log_agreed({"val/loss": fmean(losses.values())})
+
+    def log_agreed(self, metrics: Mapping[str, float]) -> None:
+        """For values that are the same on every rank. The maximum tells Lightning so, and rounds nothing."""
+        self.log_dict(metrics, sync_dist=True, reduce_fx="max")
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -57,8 +89,8 @@ class ExportableModule(LightningModule):
             raise UserError(f"{folder} holds other files than an export. Choose another folder.")
         partial = folder.with_name(f".{folder.name}.partial")
         try:
-            self.save_model(partial)
             self.tokenizer.save_pretrained(partial)
+            self.save_model(partial)
             write_card(partial, self.record)
             shutil.rmtree(folder, ignore_errors=True)
             partial.replace(folder)

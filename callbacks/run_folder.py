@@ -11,7 +11,7 @@ from generation.outputs import check_format, write_json
 
 FORMAT = 1
 # A checkpoint can go on only with the settings that shaped it.
-SHAPING = ("seed", "n", "grading", "data", "labels", "model", "optim")
+SHAPING = ("seed", "n", "grading", "data", "labels", "pairs", "retrieval", "adapter", "model", "optim")
 
 
 class RunFolder:

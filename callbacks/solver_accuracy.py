@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from callbacks.ranks import on_rank_zero
 from configs.errors import UserError
-from evaluation.experiment import attempt_all
 from evaluation.tracking import log_table
+from generation.paraphrasing.types import CODES
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
+from generation.strategies.attempts import attempt_all
 from generation.strategies.strategy import Attempt, Strategy
 
 log = logging.getLogger("parasolve")
@@ -45,10 +46,10 @@ class SolverAccuracy(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
-        picks = cast(Any, module).validation_picks()
+        picker: Any = module
+        picks = picker.validation_picks()
         accuracy = on_rank_zero(lambda: self._score(trainer, picks))
-        # The ranks agree already. The maximum only says so to Lightning, and unlike a mean it rounds nothing.
-        module.log_dict({METRIC: accuracy, **self._baseline_metrics}, sync_dist=True, reduce_fx="max")
+        picker.log_agreed({METRIC: accuracy, **self._baseline_metrics})
 
     def _score_baselines(self) -> dict[str, float]:
         strategies = self._baselines()
@@ -73,7 +74,7 @@ class SolverAccuracy(Callback):
             {
                 "id": one.problem.id,
                 "problem": one.problem.text,
-                "pick": picks[one.problem.id],
+                "pick": _pick(one),
                 "correct": one.correct,
             }
             for one, *_ in attempts
@@ -87,6 +88,11 @@ class SolverAccuracy(Callback):
         self, stage: str, strategies: Sequence[Strategy], problems: Sequence[Problem]
     ) -> list[list[list[Attempt]]]:
         return attempt_all(self._runtime, stage, strategies, problems, self._runtime.config.validation.runs)
+
+
+def _pick(attempt: Attempt) -> str:
+    """A selector's types, or a rewriter's wording."""
+    return " ".join(one.type if one.type in CODES else one.text for one in attempt.shown)
 
 
 def _accuracy(attempts: list[list[Attempt]]) -> float:

@@ -28,6 +28,7 @@ EXPECTED_WARNINGS = (
     ".*Checkpoint directory .* exists and is not empty",
     ".*is smaller than the logging interval",
     ".*LeafSpec",
+    "Found keys that are in the model state dict but not",  # LoRA saves no frozen weights
 )
 
 

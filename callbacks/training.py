@@ -1,8 +1,9 @@
 """The course of a training command: checks, fit or resume, test, and publish."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from lightning import Callback, LightningDataModule, seed_everything
@@ -24,6 +25,7 @@ from generation.exports import Record, describe_role, fingerprints, prompts_hash
 from generation.problems.parts import Parts, source_of
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
+from generation.strategies.attempts import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 
@@ -53,7 +55,13 @@ class Training:
         if error_type is UserError:
             outlast_rank_zero()
 
-    def new_record(self, base_model: str, parts: Parts) -> Record:
+    def new_module(self, kind: Callable[..., Module], name: str, parts: Parts, **options: Any) -> Module:
+        optim, length = self.config.optim, self.config.model.max_length
+        module = kind(name, lr=optim.lr, weight_decay=optim.weight_decay, max_length=length, **options)
+        module.record = self._new_record(name, parts)
+        return module
+
+    def _new_record(self, base_model: str, parts: Parts) -> Record:
         config = self.config
         data = {}
         for part, problems in parts._asdict().items():
@@ -66,6 +74,8 @@ class Training:
             config.n,
             solver=describe_role(config.solver),
             paraphraser=describe_role(config.paraphraser),
+            verifier=describe_role(config.verifier) if config.verify.judge else {},
+            task=parts.train[0].kind,
             prompts=prompts_hash(),
             data=data,
             trained_on=fingerprints(parts.train),
@@ -114,6 +124,27 @@ class Training:
         record.results = results["rows"]
         return results
 
+    def finish(self, best: ExportableModule, tested: Sequence[Name], parts: Parts, **export: object) -> None:
+        """Exports, tests and publishes. `export` is the setting under which strategies find the export."""
+        best.export(self.folder.export)
+        if parts.test:
+            self.test(Catalogue(self.runtime, self.runtime.solver, **export), tested, parts.test, best.record)  # type: ignore[arg-type]
+        self.publish(best.record)
+
+    def rehearse(self, parts: Parts) -> None:
+        """For a dry run: the solver's calls in validation and the test, were every wording a new one."""
+        config, catalogue = self.config, Catalogue(self.runtime, self.runtime.solver)
+        original = catalogue.strategy(Name("original"))
+        epochs = config.trainer["max_epochs"] if config.validation.monitor == "accuracy" else -1
+        for stage, problems, rounds in (("validate", parts.val, epochs), ("test", parts.test, 1)):
+            wordings = [replace(one, text=one.text + " " * count) for one in problems for count in range(rounds + 1)]
+            attempt_all(self.runtime, stage, [original], wordings, config.runs)
+
+    def check_solver(self, parts: Parts) -> None:
+        """Before the long work, since validation and the test come only after it."""
+        if parts.val or parts.test:
+            self.runtime.run(self.runtime.solver.check())
+
     def publish(self, record: Record) -> None:
         write_card(self.folder.export, record)
         self.folder.mark("finished")
@@ -124,4 +155,4 @@ class Training:
             artifact = wandb.Artifact(self._kind, type="model")
             artifact.add_dir(str(self.folder.export), skip_cache=True, policy="immutable")  # makes no copy
             self._wandb_run.log_artifact(artifact)
-        upload(self.config.hub, self.folder.export, self._kind)
+        upload(self.config.hub, self.folder.export)

@@ -59,7 +59,7 @@ def _help(main: Callable[[Config], object], name: str, config: Config) -> str:
             f"usage: python -m {name} [config=NAME|FILE] [key=value ...]\n",
             f"{inspect.getdoc(inspect.getmodule(main))}\n",
             f"Recipes: {', '.join(recipe_names())}\n",
-            "Keys and their defaults. paraphraser and verifier take the same keys as solver.",
+            "Keys and their defaults. paraphraser, verifier and scorer take the same keys as solver.",
             *(f"  {setting:<46} {meaning}" for setting, meaning in _describe(config)),
         ]
     )
@@ -70,7 +70,7 @@ def _describe(group: Any, prefix: str = "") -> list[tuple[str, str]]:
     lines = []
     for key in (field.name for field in fields(group)):
         value = getattr(group, key)
-        if key in ("paraphraser", "verifier"):
+        if key in ("paraphraser", "verifier", "scorer"):
             lines.append((f"{key}.model={asdict(value)['model']}", ""))
         elif is_dataclass(value):
             lines += _describe(value, f"{key}.")

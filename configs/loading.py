@@ -26,28 +26,36 @@ OWN_RUN_KEYS = (
     "solver.model",
     "solver.backend",
 )
+# A role with no model of its own is its leader, made greedy.
+FOLLOWERS = {"verifier": "paraphraser", "scorer": "solver"}
 # Values under these keys have no declared type, so YAML gives them one.
 FREE_FORM = ("trainer.", ".extra_body.")
 
 
 def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     """Takes a command's arguments: `config=NAME|FILE` and `key=value`. Both win over `defaults`."""
-    given = _split(arguments)
-    recipe = given.pop("config", None)
+    given, usual = _split(arguments), _split(defaults)
+    recipe = given.pop("config", usual.pop("config", None))
     if recipe is None and not any(key in given for key in OWN_RUN_KEYS):
         recipe = "sample"
-    settings = [*_typed(_split(defaults)), *(_read_recipe(recipe) if recipe else ()), *_typed(given)]
-
+    problem = given.pop("problem", None)  # free text, which OmegaConf must not read
+    chosen = [*(_read_recipe(recipe) if recipe else ()), *_typed(given)]
     if "data.test" in given and "benchmarks" not in given:
-        settings.append(("benchmarks", []))  # or a recipe's list would win over what was typed
+        chosen.append(("benchmarks", []))  # or a recipe's list would win over what was typed
+    for role in ("solver", "paraphraser", *FOLLOWERS):
+        if given.get(f"{role}.base_url", "null") != "null" and f"{role}.backend" not in given:
+            chosen.append((f"{role}.backend", "openai"))  # an address can mean nothing else
 
     tree = OmegaConf.structured(Config)
-    _apply(tree, settings)
-    verifier = [(key, value) for key, value in settings if key.startswith("verifier.")]
-    if not any(key in ("verifier.model", "verifier.backend") for key, _ in verifier):
-        tree.verifier = OmegaConf.merge(tree.paraphraser, {"temperature": 0.0})
-        _apply(tree, verifier)
+    _apply(tree, [*_typed(usual), *chosen])
+    for role, leader in FOLLOWERS.items():
+        own = [(key, value) for key, value in chosen if key.startswith(f"{role}.")]
+        if not any(key in (f"{role}.model", f"{role}.backend") for key, _ in own):
+            tree[role] = OmegaConf.merge(tree[leader], {"temperature": 0.0})
+            _apply(tree, own)
     config: Config = _resolve(tree)
+    config.problem = config.problem if problem is None else problem
+    config.given = frozenset(key for key, _ in chosen)
     config.solvers = [_solver_variant(tree.solver, changes) for changes in config.solvers]
     check_config(config)
     return config

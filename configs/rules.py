@@ -10,6 +10,9 @@ CHOICES = {
     "grading": ("flexible", "strict"),
     "data.kind": ("auto", "math", "qa", "choice"),
     "labels.scheme": ("top_n", "improved", "advantage"),
+    "pairs.types": ("pearl", "han", "none"),
+    "pairs.filter": ("bleurt", "embedding", "none"),
+    "retrieval.recipe": ("epr", "uprise"),
     "validation.monitor": ("accuracy", "loss"),
     "wandb.mode": ("auto", "online", "offline", "disabled"),
 }
@@ -23,6 +26,21 @@ RANGES: dict[str, tuple[float, float | None]] = {
     "labels.trials": (1, 1000),
     "labels.max_calls": (1, None),
     "labels.holdout": (0, 0.5),
+    "pairs.types_each": (1, 20),
+    "pairs.most_each": (1, None),
+    "pairs.identity_ratio": (0, 100),
+    "retrieval.candidates": (2, 1000),
+    "retrieval.positives": (1, None),
+    "retrieval.negatives": (1, None),
+    "retrieval.examples": (1, 100),
+    "retrieval.questions": (2, None),
+    "adapter.rank": (1, None),
+    "adapter.alpha": (1, None),
+    "adapter.dropout": (0, 0.99),
+    "serve.port": (0, 65535),
+    "serve.reword_seconds": (0, None),
+    "serve.max_body_bytes": (1, None),
+    "serve.max_requests": (1, None),
     "budget.calls": (0, None),
     "budget.dollars": (0, None),
     "model.max_length": (8, None),
@@ -48,10 +66,10 @@ def check_config(config: Config) -> None:
         _check_choice(key, attrgetter(key)(config), allowed)
     for key, bounds in RANGES.items():
         _check_range(key, attrgetter(key)(config), *bounds)
-    for name in ("solver", "paraphraser", "verifier"):
-        _check_role(name, getattr(config, name))
+    for name in ("solver", "paraphraser", "verifier", "scorer"):
+        check_role(name, getattr(config, name))
     for solver in config.solvers:
-        _check_role("solvers", solver)
+        check_role("solvers", solver)
 
 
 def _check_choice(key: str, value: str, allowed: tuple[str, ...]) -> None:
@@ -65,10 +83,12 @@ def _check_range(key: str, value: float | None, lowest: float, highest: float | 
         raise UserError(f"{key}={value} is out of range. It must be {allowed}.")
 
 
-def _check_role(name: str, role: Role) -> None:
+def check_role(name: str, role: Role) -> None:
     _check_choice(f"{name}.backend", role.backend, ("transformers", "openai", "vllm"))
     for key, bounds in ROLE_RANGES.items():
         _check_range(f"{name}.{key}", getattr(role, key), *bounds)
+    if not role.model or role.model.startswith("-"):
+        raise UserError(f"{name}.model={role.model} is no model's name.")
     # Settings are saved with every run, so none may hold a secret.
     if not role.api_key_env.isidentifier():
         raise UserError(f"{name}.api_key_env takes the name of an environment variable, not the key itself.")
@@ -76,7 +96,7 @@ def _check_role(name: str, role: Role) -> None:
         raise UserError(f"{name}.vllm_args must hold no key or token. Set HF_TOKEN in the environment.")
     if role.base_url is not None:
         if role.backend != "openai":
-            raise UserError(f"{name}.base_url is for a running server. Add {name}.backend=openai.")
+            raise UserError(f"{name}.base_url is for a running server. Set {name}.backend=openai.")
         check_url(f"{name}.base_url", role.base_url)
 
 

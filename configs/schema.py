@@ -37,6 +37,7 @@ class Data:
     kind: str = "auto"  # math, qa, choice or auto
     columns: dict[str, str] = field(default_factory=dict)  # our field: your column
     paraphrases: str | None = None  # a file of paraphrases made elsewhere
+    pairs: str | None = None  # a file of the rewriter's pairs made elsewhere
     labels: str | None = None  # a file of labels made elsewhere
 
 
@@ -57,6 +58,45 @@ class Labels:
 
 
 @dataclass
+class Pairs:
+    types: str = "pearl"  # pearl (twenty types), han (twelve), or none (no type instruction)
+    types_each: int | None = None  # paraphrase each question in only so many types, at random
+    filter: str = "embedding"  # drops drifted paraphrases: bleurt, embedding or none
+    filter_model: str | None = None  # unset: the filter's usual model
+    threshold: float | None = None  # the lowest score kept; unset: the filter's usual one
+    most_each: int | None = None  # the most pairs from one question
+    identity_ratio: float = 0.2  # PEARL's lambda: identity pairs for each other pair
+
+
+@dataclass
+class Retrieval:
+    recipe: str = "epr"  # epr or uprise
+    candidates: int = 50  # examples scored for each question
+    positives: int = 5  # the best of them
+    negatives: int = 5  # the worst of them
+    examples: int = 5  # put before a question
+    questions: int | None = None  # score candidates for only so many questions of the pool
+
+
+@dataclass
+class Adapter:
+    rank: int = 64  # LoRA's rank
+    alpha: int = 128  # LoRA's scale
+    dropout: float = 0.05  # LoRA's dropout
+
+
+@dataclass
+class Serve:
+    host: str = "127.0.0.1"  # any other address needs a key
+    port: int = 8080  # 0 takes a free port
+    api_key_env: str = "PARASOLVE_API_KEY"  # the variable that holds the key for clients
+    reword_seconds: float = 60.0  # after this the original is answered instead
+    max_body_bytes: int = 1_000_000  # a larger request is refused
+    max_requests: int = 256  # in flight; more are refused
+    store: bool = False  # keep questions' paraphrases and replies in the cache
+
+
+@dataclass
 class Budget:
     calls: int | None = None  # stop when this out_dir has made so many calls
     dollars: float | None = None  # stop before this out_dir spends more
@@ -64,7 +104,7 @@ class Budget:
 
 @dataclass
 class Model:
-    name: str | None = None  # the model to train; unset: answerdotai/ModernBERT-base
+    name: str | None = None  # the model to train; unset: the command's own
     max_length: int = 512  # tokens of input
 
 
@@ -111,6 +151,11 @@ class Config:
     solvers: list[Any] = field(default_factory=list)  # evaluation.run: model names, or changes to solver
     replies: str | None = None  # evaluation.grade: a file with gold and response
     selector: str | None = None  # an export folder or Hub id
+    rewriter: str | None = None  # an export folder or Hub id
+    lora: str | None = None  # an export folder or Hub id
+    retrievers: dict[str, str] = field(default_factory=dict)  # a name to use in strategies: its export
+    strategy: str | None = None  # solve, serve; unset: the export's own, or else original
+    problem: str | None = None  # solve: one problem, in place of data.test
     checkpoint: str | None = None  # export: the checkpoint; unset: the best in out_dir
     pilot_problems: int = 100  # selector.pilot: the size of its sample
     data: Data = field(default_factory=Data)
@@ -119,6 +164,11 @@ class Config:
     verifier: Role = field(default_factory=lambda: Role(model=DEFAULT_PARAPHRASER, temperature=0.0))
     verify: Verify = field(default_factory=Verify)
     labels: Labels = field(default_factory=Labels)
+    pairs: Pairs = field(default_factory=Pairs)
+    scorer: Role = field(default_factory=lambda: Role(temperature=0.0))
+    retrieval: Retrieval = field(default_factory=Retrieval)
+    adapter: Adapter = field(default_factory=Adapter)
+    serve: Serve = field(default_factory=Serve)
     budget: Budget = field(default_factory=Budget)
     model: Model = field(default_factory=Model)
     optim: Optim = field(default_factory=Optim)
@@ -126,6 +176,9 @@ class Config:
     trainer: dict[str, Any] = field(default_factory=dict)  # trainer.KEY goes to Lightning's Trainer
     wandb: Wandb = field(default_factory=Wandb)
     hub: Hub = field(default_factory=Hub)
+
+    def __post_init__(self) -> None:
+        self.given: frozenset[str] = frozenset()  # the keys that a recipe or the user set
 
     @property
     def out_path(self) -> Path:

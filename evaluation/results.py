@@ -74,7 +74,9 @@ def _is_compared(one: Outcome, other: Outcome) -> bool:
     if (one.solver, one.benchmark) != (other.solver, other.benchmark):
         return False
     is_rival = other.name.method in RIVALS.get(one.name.method, ()) and other.n == one.n
-    return str(other.name) == "original" or is_rival
+    is_examples_alone = other.name.method == "original" and one is not other
+    same_examples = one.name.retriever == other.name.retriever
+    return str(other.name) == "original" or (same_examples and (is_rival or is_examples_alone))
 
 
 def _labels(outcome: Outcome) -> Row:

@@ -6,13 +6,12 @@ paraphrases_only:each. data.val, if set, ranks the fixed list.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from configs.command import run_command
 from configs.schema import Config
 from evaluation.experiment import Outcome, run_experiment
 from evaluation.presenting import SAMPLE_NOTE, present
-from evaluation.results import summarise
+from evaluation.results import RIVALS, summarise
 from evaluation.tracking import tracked
 from generation.exports import fingerprints, public_name
 from generation.labelling.evidence import rank_types
@@ -28,21 +27,22 @@ DEFAULT_STRATEGIES = ("top_n", "repeat")
 
 
 def strategy_names(config: Config) -> list[Name]:
-    asked = config.strategies or [*DEFAULT_STRATEGIES, *(["selector"] if config.selector else [])]
-    return list(dict.fromkeys(name for text in ["original", *asked] for name in read_names(text)))
+    asked = config.strategies or [
+        *DEFAULT_STRATEGIES,
+        *(kind for kind in ("selector", "rewriter") if getattr(config, kind)),
+    ]
+    return list(dict.fromkeys(name for text in ["original", *asked] for name in read_names(text, config.retrievers)))
 
 
 def with_rivals(names: Sequence[Name], catalogue: Catalogue) -> list[Name]:
     """A selector is always shown beside the fixed and the random list."""
-    present_already = {(name.method, catalogue.count(name)) for name in names}
-    counts = [catalogue.count(name) for name in names if name.method == "selector"]
-    default = catalogue.runtime.config.n
-    rivals = [(method, n) for n in counts for method in ("top_n", "random_n") if (method, n) not in present_already]
-    return [*names, *(Name(method, n=None if n == default else n) for method, n in dict.fromkeys(rivals))]
+    present_already = {name._replace(n=catalogue.count(name)) for name in names}
+    rivals = [name._replace(method=method) for name in names for method in RIVALS.get(name.method, ())]
+    return [*names, *(rival for rival in rivals if rival._replace(n=catalogue.count(rival)) not in present_already)]
 
 
-def evaluate(config: Config) -> tuple[dict[str, Any], list[Outcome]] | None:
-    """The results and the attempts behind them. A dry run has none."""
+def evaluate(config: Config, runtime: Runtime) -> tuple[list[Outcome], list[str]]:
+    """Every strategy's attempts, and notes for the reader."""
     names = strategy_names(config)
     sources = config.benchmarks or [source_of(config.data, "test") or ""]
     benchmarks = {
@@ -54,24 +54,25 @@ def evaluate(config: Config) -> tuple[dict[str, Any], list[Outcome]] | None:
         report_overlap("data.val", rank_on, label, problems)
     notes = [SAMPLE_NOTE] if "sample" in sources else []
     outcomes: list[Outcome] = []
-    with Runtime(config) as runtime:
-        roles = config.solvers or [config.solver]
-        solvers = [runtime.model("solver", role) for role in roles]
-        solvers[0].needed_next += solvers[1:]
-        runtime.paraphraser.writer.needed_next += solvers
-        for solver, solver_name in zip(solvers, _labels([role.model for role in roles]), strict=True):
-            catalogue = Catalogue(runtime, solver, solver_name=solver_name)
-            compared = with_rivals(names, catalogue)
-            runtime.free_all_but(solver)
-            if rank_on:
-                each = len(CODES) * config.labels.trials
-                evidence = runtime.map("rank the types", Labeller(runtime, solver).every_type, rank_on, each)
-                catalogue.ranking, catalogue.ranked_on = rank_types(evidence), fingerprints(rank_on)
-            if any(name.method in USE_THE_FIXED_LIST and not name.type for name in compared):
-                notes.append(_note_on_list(config, catalogue, len(rank_on)))
-            for label, problems in benchmarks.items():
-                outcomes += run_experiment(catalogue, compared, label, problems)
-    return None if config.dry_run else (summarise(outcomes, config, notes), outcomes)
+    roles = config.solvers or [config.solver]
+    solvers = [runtime.model("solver", role) for role in roles]
+    solvers[0].needed_next += solvers[1:]
+    runtime.paraphraser.writer.needed_next += solvers
+    for solver, solver_name in zip(solvers, _labels([role.model for role in roles]), strict=True):
+        catalogue = Catalogue(runtime, solver, solver_name=solver_name)
+        compared = with_rivals(names, catalogue)
+        for name in compared:
+            catalogue.strategy(name)  # a missing export is reported before any call
+        runtime.free_all_but(solver)
+        if rank_on:
+            each = len(CODES) * config.labels.trials
+            evidence = runtime.map("rank the types", Labeller(runtime, solver).every_type, rank_on, each)
+            catalogue.ranking, catalogue.ranked_on = rank_types(evidence), fingerprints(rank_on)
+        if any(name.method in USE_THE_FIXED_LIST and not name.type for name in compared):
+            notes.append(_note_on_list(config, catalogue, len(rank_on)))
+        for label, problems in benchmarks.items():
+            outcomes += run_experiment(catalogue, compared, label, problems)
+    return outcomes, notes
 
 
 def _labels(sources: Sequence[str]) -> list[str]:
@@ -102,9 +103,11 @@ def _note_on_list(config: Config, catalogue: Catalogue, ranked_on: int) -> str:
 
 
 def main(config: Config) -> None:
-    if evaluated := evaluate(config):
+    with Runtime(config) as runtime:
+        outcomes, notes = evaluate(config, runtime)
+    if not config.dry_run:
         with tracked(config, "evaluate") as wandb_run:
-            present(*evaluated, config.out_path, wandb_run)
+            present(summarise(outcomes, config, notes), outcomes, config.out_path, wandb_run)
 
 
 if __name__ == "__main__":

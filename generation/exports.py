@@ -32,6 +32,8 @@ class Record:
     advice: str = ""
     solver: dict[str, Any] = field(default_factory=dict)
     paraphraser: dict[str, Any] = field(default_factory=dict)
+    verifier: dict[str, Any] = field(default_factory=dict)  # empty where no judge was used
+    task: str = "math"
     prompts: str = ""
     data: dict[str, str] = field(default_factory=dict)
     finding: str = ""
@@ -91,7 +93,8 @@ def public_name(source: str) -> str:
 
 def describe_role(role: Role) -> dict[str, Any]:
     sampling = {"temperature": role.temperature, "max_tokens": role.max_tokens}
-    return {"backend": role.backend, "model": public_name(role.model), **sampling}
+    own_server = {"own_server": True} if role.base_url else {}
+    return {"backend": role.backend, "model": public_name(role.model), **sampling, **own_server}
 
 
 def fingerprints(problems: Iterable[Problem]) -> list[str]:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property
@@ -28,7 +29,6 @@ log = logging.getLogger("parasolve")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-SAMPLING_KEYS = ("temperature", "max_tokens", "extra_body", "input_price", "output_price")
 
 
 class Runtime:
@@ -37,8 +37,8 @@ class Runtime:
     Its event loop has a thread of its own, so that Lightning hooks and notebooks can call it alike.
     """
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, *, store: bool = True) -> None:
+        self.config, self._store = config, store
         self.out_dir = config.out_path
         self._cleanup = ExitStack()
         self._backends: dict[bytes, Backend] = {}
@@ -49,7 +49,9 @@ class Runtime:
     # Each part is made when first used, so that ranks which call no model open no cache.
     @cached_property
     def cache(self) -> Cache:
-        cache = Cache(Path(self.config.cache_dir).expanduser(), run=str(self.out_dir.resolve()))
+        cache = Cache(
+            Path(self.config.cache_dir).expanduser() if self._store else None, run=str(self.out_dir.resolve())
+        )
         self._cleanup.callback(cache.close)
         return cache
 
@@ -77,8 +79,9 @@ class Runtime:
         return Paraphraser(writer, judge, config.verify.regenerations, supplied_paraphrases(config))
 
     def model(self, name: str, role: Role) -> LanguageModel:
-        """Roles that differ only in sampling share one loaded model or one vLLM."""
-        key = digest({key: value for key, value in asdict(role).items() if key not in SAMPLING_KEYS})
+        """Roles with the same weights share one loaded model or one vLLM."""
+        loaded = (role.backend, role.model, role.devices, role.vllm_program, role.vllm_args)
+        key = digest(loaded if role.backend in ("transformers", "vllm") else (name, asdict(role)))
         if key not in self._backends:
             self._backends[key] = make_backend(name, role, self.out_dir)
         bundled = bundled_replies() if role.backend == "transformers" else None
@@ -89,8 +92,11 @@ class Runtime:
         }
         return LanguageModel(name, role, self._backends[key], self.cache, self.meter, **options)
 
+    def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        future = self.start(work)
         try:
             return future.result()
         finally:

@@ -152,8 +152,7 @@ class SelectorModule(ExportableModule):
             metrics = label_metrics(*labelled) | (
                 {"trust": self.trust, "support": self.support} if part == "val" else {}
             )
-            named = {f"{part}/{name}": float(value) for name, value in metrics.items()}
-            self.log_dict(named, sync_dist=True, reduce_fx="max")
+            self.log_agreed({f"{part}/{name}": float(value) for name, value in metrics.items()})
 
 
 def _head(model: torch.nn.Module) -> torch.nn.Linear:

@@ -11,7 +11,7 @@ from generation.strategies.selecting import Selector, best_types
 def main(config: Config) -> None:
     problems = load_part(config.data, "test", need_gold=False)
     selector = Selector(config.selector or str(config.out_path / "export"))
-    n = selector.record.n if config.n == Config.n else config.n
+    n = config.n if "n" in config.given else selector.record.n
     for problem, scores in zip(problems, selector.scores([problem.text for problem in problems]), strict=True):
         print(
             json_line(

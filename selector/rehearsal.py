@@ -1,9 +1,9 @@
 """Goes through the calls of a training run without training, for a dry run to count."""
 
-from evaluation.experiment import attempt_all
 from generation.label import label
 from generation.problems.parts import Parts
 from generation.runtime import Runtime
+from generation.strategies.attempts import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 from generation.strategies.planners import at_random

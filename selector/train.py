@@ -14,7 +14,6 @@ from generation.label import label
 from generation.labelling.evidence import Evidence
 from generation.problems.parts import Parts, load_parts
 from generation.problems.sources import Part
-from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 from generation.strategies.selecting import Selector
@@ -36,18 +35,12 @@ def main(config: Config) -> None:
         if config.dry_run:
             rehearse(runtime, parts)
             return
-        name, optim = config.model.name or DEFAULT_ENCODER, config.optim
-        module = SelectorModule(
-            name,
-            lr=optim.lr,
-            weight_decay=optim.weight_decay,
-            max_length=config.model.max_length,
-            n=config.n,
-            cautious=config.labels.scheme == "advantage",
-        )
-        module.record = training.new_record(name, parts)
+        name, cautious = config.model.name or DEFAULT_ENCODER, config.labels.scheme == "advantage"
+        module = training.new_module(SelectorModule, name, parts, n=config.n, cautious=cautious)
         by_solver = config.validation.monitor == "accuracy"
-        data = SelectorData(config, module.tokenizer, lambda: _evidence(runtime, parts), parts.val if by_solver else [])
+        data = SelectorData(
+            config, module.tokenizer, lambda: _evidence(training, parts), parts.val if by_solver else []
+        )
         best = training.fit(module, data, [selector_accuracy(runtime, data)] if by_solver else [])
         if best is None:
             return
@@ -77,17 +70,12 @@ def parts_needed(config: Config) -> list[Part]:
     return [part for part in useful if getattr(config.data, part) or not config.data.labels]
 
 
-def _evidence(runtime: Runtime, parts: Parts) -> list[Evidence]:
-    if parts.val or parts.test:
-        runtime.run(runtime.solver.check())
-    evidence = label(runtime, parts.train)
-    return _without_held_out(evidence, parts)
-
-
-def _without_held_out(evidence: list[Evidence], parts: Parts) -> list[Evidence]:
-    """A file of labels may cover the problems that were held out of data.train."""
-    training = {problem.text for problem in parts.train}
-    held_out = {problem.text for problem in (*parts.val, *parts.test)} - training
+def _evidence(training: Training, parts: Parts) -> list[Evidence]:
+    training.check_solver(parts)
+    evidence = label(training.runtime, parts.train)
+    # A file of labels may cover the problems that were held out of data.train.
+    trained_on = {problem.text for problem in parts.train}
+    held_out = {problem.text for problem in (*parts.val, *parts.test)} - trained_on
     kept = [one for one in evidence if one.problem.text not in held_out]
     if len(kept) < len(evidence):
         log.info(

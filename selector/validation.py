@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from callbacks.solver_accuracy import SolverAccuracy
-from evaluation.experiment import attempt_all
 from evaluation.statistics import Scores, problem_means
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
+from generation.strategies.attempts import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 from generation.strategies.selecting import Selector, best_types

@@ -1,6 +1,8 @@
 import importlib
 import logging
 import os
+import random
+import re
 import subprocess
 import sys
 import time
@@ -9,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from configs.loading import load_config
-from tests.simulated import Simulator
-from tests.worlds import by_topic, make_problems, write_problems
+from tests.simulated import Simulator, role_of
+from tests.worlds import by_topic, make_problems, make_questions, write_problems
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -103,4 +105,46 @@ def trained(tmp_path_factory, encoder):
         project.add("val", 45)
         project.test_problems = project.add("test", 90)
         project.run("selector.train", f"model.name={encoder}", "optim.lr=5e-3", "validation.patience=6")
+        yield project
+
+
+@pytest.fixture(scope="session")
+def t5(tmp_path_factory):
+    from tests.tiny import save_t5
+
+    return save_t5(tmp_path_factory.mktemp("t5"))
+
+
+def set_up_pearl(project, t5, train=100):
+    """The target answers only questions that begin with "please say"."""
+    questions = make_questions()
+    answers = {one.text.removeprefix("who keeps"): one.answers[0] for one in questions}
+    openings = ["please say who keeps", "who has", "say who keeps"]
+
+    def play(body, request):
+        prompt = body["messages"][-1]["content"]
+        if prompt.startswith("Before: "):
+            return "It is addition/deletion."
+        ending = re.search(r" the \w+ \w+\?", prompt.partition(": ")[2])
+        if role_of(body) == "paraphraser":
+            return random.Random(f"{body['messages']} {project.server.calls.total()}").choice(openings) + ending[0]
+        preferred = ending and f"Question: please say who keeps{ending[0]}" in prompt
+        return answers.get(ending[0], "nobody") if preferred else "nobody"
+
+    project.server.intercept = play
+    project.add("train", questions[:train])
+    project.add("val", questions[100:110])
+    project.test_problems = project.add("test", questions[110:])
+    project.settings += [f"model.name={t5}", "pairs.filter=none", "optim.lr=2e-3"]
+    return project
+
+
+@pytest.fixture(scope="session")
+def rewritten(tmp_path_factory, t5):
+    """A finished run of rewriter.train."""
+    with Simulator() as server:
+        project = set_up_pearl(Project(tmp_path_factory.mktemp("rewritten"), server), t5)
+        project.run(
+            "rewriter.train", "trainer.max_epochs=30", "validation.patience=30", "trainer.check_val_every_n_epoch=10"
+        )
         yield project

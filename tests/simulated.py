@@ -1,6 +1,7 @@
 """A simulated model behind a real loopback server. It paraphrases, judges, and solves with a planted chance."""
 
 import asyncio
+import json
 import random
 import re
 import threading
@@ -17,6 +18,22 @@ ASKED = re.compile(r"(?:Problem|Question): (.*?)(?=\n\nRewording 1|\n\nA\. |\Z)"
 def completion(text, finish="stop"):
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
     return {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}
+
+
+async def stream(request, pieces, before_end=None):
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+
+    async def send(choices, **more):
+        await response.write(f"data: {json.dumps({'choices': choices, **more})}\n\n".encode())
+
+    for piece in pieces:
+        await send([{"delta": {"content": piece}}])
+    if before_end is None or await before_end():
+        await send([{"delta": {}, "finish_reason": "stop"}])
+        await send([], usage=completion("")["usage"])
+        await response.write(b"data: [DONE]\n\n")
+    return response
 
 
 def error(status, message, headers=None, **fields):
@@ -49,7 +66,10 @@ class Simulator:
         app = web.Application(client_max_size=10**8)
         app.router.add_post("/v1/chat/completions", self._chat)
         app.router.add_get("/v1/models", self._models)
-        self._loop, self._runner = asyncio.new_event_loop(), web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        self._loop, self._runner = (
+            asyncio.new_event_loop(),
+            web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1),
+        )
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
@@ -86,7 +106,12 @@ class Simulator:
         self.calls[role_of(body)] += 1
         if self._record:
             self.bodies.append(body)
-        return web.json_response(completion(self.reply(body) if special is None else special))
+        text = self.reply(body) if special is None else special
+        return (
+            await stream(request, re.split("(?= )", text))
+            if body.get("stream")
+            else web.json_response(completion(text))
+        )
 
     def reply(self, body):
         prompt, role = body["messages"][-1]["content"], role_of(body)

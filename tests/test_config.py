@@ -70,7 +70,7 @@ def test_a_file_extends_a_recipe(tmp_path):
         ("grading=loose", "Choose from: flexible, strict"),
         ("--seed", "key=value"),
         ("config=papr", "neither a file nor a recipe"),
-        ("solver.base_url=http://localhost/v1", "solver.backend=openai"),
+        ("solver.base_url=localhost:8000", "must be an address"),
         ("solver.api_key_env=sk-abc", "not the key itself"),
         ("solver.vllm_args=[--api-key,abc]", "no key"),
         ("trainer.devices=[0", "not valid YAML"),

@@ -16,6 +16,18 @@ HELPFUL = {
     "space": {"SBS", "IS", "MET", "MR", "VR"},
 }
 NAMES = ["Ada", "Bo", "Cy", "Dee", "Eli", "Flo"]
+COLOURS = ["red", "blue", "green", "grey", "pink", "brown", "white", "black", "gold", "tan", "plum", "teal"]
+KEEPERS = {"farm": "farmer", "shop": "grocer", "space": "pilot"}
+
+
+def make_questions():
+    """144 open questions in a fixed random order. The answer goes by the topic."""
+    cases = [(topic, colour, thing) for topic in THINGS for thing in THINGS[topic] for colour in COLOURS]
+    random.Random(0).shuffle(cases)
+    return [
+        Problem(f"q{index}", f"who keeps the {colour} {thing}?", (KEEPERS[topic],), subject=topic, kind="qa")
+        for index, (topic, colour, thing) in enumerate(cases)
+    ]
 
 
 def make_problems(count, prefix="p"):

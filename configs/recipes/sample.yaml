@@ -1,8 +1,12 @@
 # The demonstration on two cores. Taken by itself when neither data nor a solver is named.
 runs: 1
 solver:
+  temperature: 0.7  # as in the bundled attempts
   max_tokens: 256
 labels:
   trials: 2  # as many as the bundled attempts hold
+pairs:
+  types: han  # the bundled paraphrases
+  most_each: 6
 trainer:
   max_epochs: 4

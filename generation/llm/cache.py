@@ -31,10 +31,12 @@ def digest(*parts: Any) -> bytes:
 class Cache:
     """Each write is its own transaction, so a killed process keeps all that it had received."""
 
-    def __init__(self, folder: Path, run: str) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.path = folder / "cache.sqlite"
-        self._run = run
+    def __init__(self, folder: Path | None, run: str) -> None:
+        """With no folder it keeps nothing."""
+        self.keeps, self._run = folder is not None, run
+        self.path = folder / "cache.sqlite" if folder else ":memory:"
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
         try:
             self._database = sqlite3.connect(
                 self.path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
@@ -57,7 +59,7 @@ class Cache:
     def keep_reply(self, key: bytes, reply: Reply, dollars: float) -> Reply:
         """Returns the stored reply, which is another command's if that one got there first."""
         statement = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)"
-        if self._execute(statement, key, *reply, self._run, dollars).rowcount:
+        if not self.keeps or self._execute(statement, key, *reply, self._run, dollars).rowcount:
             return reply
         return self.reply(key) or reply
 
@@ -71,7 +73,8 @@ class Cache:
         return bool(row[0]) if row else None
 
     def keep_verdict(self, key: bytes, equivalent: bool) -> None:
-        self._execute("INSERT OR IGNORE INTO verdicts VALUES (?, ?)", key, equivalent)
+        if self.keeps:
+            self._execute("INSERT OR IGNORE INTO verdicts VALUES (?, ?)", key, equivalent)
 
     def close(self) -> None:
         self._database.close()

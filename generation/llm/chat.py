@@ -1,6 +1,6 @@
 """What goes to a language model and what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ class Request(NamedTuple):
     max_tokens: int
     extra_body: dict[str, Any]
     seed: int
+    on_text: Callable[[str], None] | None = None
 
 
 class Reply(NamedTuple):

@@ -13,8 +13,10 @@ from transformers import (
     GenerationConfig,
 )
 
+from configs.errors import UserError
 from generation.llm.batching import by_length
 from generation.llm.chat import Message, Reply
+from generation.llm.likelihood import likelihood_reply
 from generation.llm.pretrained import best_device, has_bfloat16, load_pretrained
 
 BATCH_TOKENS = {"cpu": 8192, "mps": 8192, "cuda": 32768}  # padded prompt tokens; bounds the memory
@@ -22,6 +24,20 @@ STRETCH = 12  # tokens generated before finished rows leave the batch
 
 # Its new name is unknown to the transformers releases that vLLM admits.
 warnings.filterwarnings("ignore", "`past_key_values` is deprecated", FutureWarning)
+
+
+def prompt_tokens(tokenizer: Any, messages: Sequence[Message], *, seq2seq: bool = False) -> list[int]:
+    """A model with no chat template gets the turns as plain text to continue."""
+    if tokenizer.chat_template:
+        return tokenizer.apply_chat_template(list(messages), add_generation_prompt=True)["input_ids"]
+    joints = {"assistant": "\nAnswer: "}
+    text = "".join(joints.get(turn["role"], "\n\n") + turn["content"] for turn in messages).removeprefix("\n\n")
+    return tokenizer(text if seq2seq else f"{text}\nAnswer:")["input_ids"]
+
+
+def answer_tokens(tokenizer: Any, answer: str) -> list[int]:
+    """As they would follow `prompt_tokens`."""
+    return tokenizer(answer if tokenizer.chat_template else f" {answer}", add_special_tokens=False)["input_ids"]
 
 
 class Generator:
@@ -46,10 +62,23 @@ class Generator:
         )
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
-        if self._tokenizer.chat_template:
-            return self._tokenizer.apply_chat_template(list(messages), add_generation_prompt=True)["input_ids"]
-        text = "\n\n".join(message["content"] for message in messages)
-        return self._tokenizer(text if self._seq2seq else f"{text}\nAnswer:")["input_ids"]
+        return prompt_tokens(self._tokenizer, messages, seq2seq=self._seq2seq)
+
+    def likelihoods(self, conversations: dict[int, Sequence[Message]]) -> list[tuple[int, Any]]:
+        """The log-probability of each conversation's last turn."""
+        if self._seq2seq:
+            raise UserError("Log-probabilities need a causal model. Set scorer.model to one.")
+        answers = [answer_tokens(self._tokenizer, turns[-1]["content"]) for turns in conversations.values()]
+        rows = [self.encode(turns[:-1]) + ids for turns, ids in zip(conversations.values(), answers, strict=True)]
+        inputs, longest = self._padded(rows, max(map(len, rows))), max(map(len, answers))
+        positions = (inputs["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)
+        with torch.no_grad():
+            logits = self._model(**inputs, position_ids=positions, logits_to_keep=longest + 1, use_cache=False).logits
+        found = []
+        for index, row, answer, scores in zip(conversations, rows, answers, logits, strict=True):
+            chances = scores[-len(answer) - 1 : -1].float().log_softmax(dim=-1)[range(len(answer)), answer]
+            found.append((index, likelihood_reply(float(chances.sum()), len(row))))
+        return found
 
     def batches(self, prompts: dict[int, list[int]]) -> Iterator[dict[int, list[int]]]:
         lengths = {index: len(prompt) for index, prompt in prompts.items()}

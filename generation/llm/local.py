@@ -9,6 +9,7 @@ from typing import Any
 from configs.schema import Role
 from generation.llm.batching import COMPUTE, Batcher
 from generation.llm.chat import CallFailed, Reply, Request
+from generation.llm.likelihood import asks_likelihood
 
 
 class LocalBackend:
@@ -53,7 +54,10 @@ class LocalBackend:
             return 1.0 if request.temperature is None else request.temperature, request.max_tokens
 
         fitting = [index for index, prompt in enumerate(prompts) if len(prompt) < generator.context]
-        fitting.sort(key=sampling)
+        if scored := {index: prompts[index] for index in fitting if asks_likelihood(requests[index].messages)}:
+            for batch in generator.batches(scored):
+                yield generator.likelihoods({index: requests[index].messages for index in batch})
+        fitting = sorted(set(fitting) - set(scored), key=sampling)
         for (temperature, max_tokens), group in groupby(fitting, sampling):
             for batch in generator.batches({index: prompts[index] for index in group}):
                 seed = requests[next(iter(batch))].seed

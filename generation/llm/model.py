@@ -2,17 +2,21 @@
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from configs.errors import UserError
 from configs.rules import check_url
 from configs.schema import Role
 from generation.llm.cache import Cache, digest
-from generation.llm.chat import Backend, CallFailed, Message, Reply, Request, Usage, estimate_tokens
+from generation.llm.chat import Backend, CallFailed, Message, Reply, Request, Usage, assistant_turn, estimate_tokens
 from generation.llm.meter import Meter
 
 OPENAI_URL = "https://api.openai.com/v1"
+UNKNOWN_SERVER = "unknown"  # the backend of an export's model that ran on somebody's own server
 HOPELESS_FAILURES = 200
 
 
@@ -22,7 +26,25 @@ def base_url(role: Role) -> str:
     return url.rstrip("/")
 
 
+class _UnknownServer:
+    """Speaks up only when it is needed: ranking types, for one, takes no solver."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    async def check(self) -> None:
+        raise UserError(self._message)
+
+    async def complete(self, request: Request) -> Reply:
+        raise UserError(self._message)
+
+    async def close(self) -> None:
+        pass
+
+
 def make_backend(name: str, role: Role, log_folder: Path) -> Backend:
+    if role.backend == UNKNOWN_SERVER:
+        return _UnknownServer(f"The export's {name}, {role.model}, ran on a server of your own. Set {name}.base_url.")
     if role.backend == "transformers":
         from generation.llm.local import LocalBackend
 
@@ -49,6 +71,10 @@ def model_identity(role: Role) -> list[object]:
     return [role.backend, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]]
 
 
+def _settings_key(role: Role) -> str:
+    return digest(model_identity(role), role.temperature, role.max_tokens, role.extra_body).hex()
+
+
 class LanguageModel:
     def __init__(
         self,
@@ -64,15 +90,28 @@ class LanguageModel:
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
         self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
+        self.on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
         self.measured_tokens: int | None = None  # a reply's mean length, if known, for a dry run
         self._cache, self._meter, self._seed, self._dry_run = cache, meter, seed, dry_run
         self._bundled = bundled or {}
-        self._settings = digest(model_identity(role), role.temperature, role.max_tokens, role.extra_body).hex()
+        self._settings = _settings_key(role)
         self._slots = asyncio.Semaphore(role.concurrency)
         self._open: dict[bytes, asyncio.Event] = {}
         self._imagined: set[bytes] = set()
-        self._checked = False
+        self._checked = asyncio.Event()
         self._checking = asyncio.Lock()
+
+    def with_sampling(self, **changes: Any) -> "LanguageModel":
+        """The same model under the same limit of concurrency."""
+        other = copy(self)
+        other.role = replace(self.role, **changes)
+        other._settings = _settings_key(other.role)
+        return other
+
+    async def likelihood(self, messages: Sequence[Message], text: str) -> float:
+        """The log-probability that the reply begins with `text`."""
+        reply = await self.reply([*messages, assistant_turn(text)], likely_tokens=0)
+        return 0.0 if reply.imagined else float(reply.text)
 
     def key(self, messages: Sequence[Message], sample: int) -> bytes:
         return digest(self._settings, messages, sample)
@@ -83,18 +122,19 @@ class LanguageModel:
 
     def note_failure(self, problem_id: str, asked_for: str, failure: CallFailed) -> None:
         entry = {"stage": self._meter.stage, "id": problem_id, "asked_for": asked_for, "cause": str(failure)}
-        self._meter.failures.append({"format": 1, **entry})
+        if self._meter.stage:  # outside one the caller sees the failure, and a server's list would only grow
+            self._meter.failures.append({"format": 1, **entry})
 
     async def check(self) -> None:
         async with self._checking:
-            if not self._checked:
+            if not self._checked.is_set():
                 await self.backend.check()
-                self._checked = True
+                self._checked.set()
 
     async def reply(self, messages: Sequence[Message], sample: int = 0, *, likely_tokens: int = 500) -> Reply:
         """Sample number `sample` of the reply. `likely_tokens` is its length for a dry run's estimate."""
         key = self.key(messages, sample)
-        while key in self._open:  # the same request is under way: share its reply
+        while self._cache.keeps and key in self._open:  # the same request is under way: share its reply
             await self._open[key].wait()
         tally = self._meter.tally(self.name)
         reply = self._bundled.get(key) or self._cache.reply(key)
@@ -103,7 +143,7 @@ class LanguageModel:
         elif self._dry_run:
             return self._imagine(key, messages, likely_tokens)
         else:
-            self._open[key] = asyncio.Event()
+            done = self._open[key] = asyncio.Event()
             try:
                 reply = await self._call(key, messages)
             except CallFailed as failure:
@@ -112,7 +152,8 @@ class LanguageModel:
                     raise UserError(f"Every call to the {self.name} fails: {failure}") from None
                 raise
             finally:
-                self._open.pop(key).set()
+                self._open.pop(key, None)
+                done.set()
             tally.calls += 1
             tally.usage += self.usage(reply)
         tally.cut_off += reply.cut_off
@@ -128,7 +169,7 @@ class LanguageModel:
             try:
                 for model in (self, *self.needed_next):
                     await model.check()
-                request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed)
+                request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text)
                 reply = await self.backend.complete(request)
                 paid = self.usage(reply)
                 # Half a surrogate pair is valid JSON, but SQLite cannot store it.

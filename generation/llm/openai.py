@@ -20,6 +20,8 @@ import aiohttp
 from configs.errors import UserError
 from configs.schema import Role
 from generation.llm.chat import CallFailed, Reply, Request, assistant_turn, estimate_tokens, user_turn
+from generation.llm.likelihood import VLLM_FIELDS, asks_likelihood, read_prompt_logprobs
+from generation.llm.streaming import STREAM_FIELDS, read_stream
 
 log = logging.getLogger("parasolve")
 
@@ -111,7 +113,7 @@ class OpenAIBackend:
         """Tells a dead server from one prompt that it cannot handle."""
         for _ in range(2):
             with suppress(Retry, Rejected, CallFailed):
-                await self._try(request._replace(messages=[user_turn("Reply with the word yes.")]))
+                await self._try(request._replace(messages=[user_turn("Reply with the word yes.")], on_text=None))
                 return True
         return False
 
@@ -119,12 +121,18 @@ class OpenAIBackend:
         body = self._body(request)
         try:
             async with self._request("POST", "chat/completions", json=body) as response:
-                status, text = response.status, await response.text("utf-8", "replace")
+                status = response.status
+                if request.on_text and status == 200 and response.content_type == "text/event-stream":
+                    text = await read_stream(response, request.on_text)
+                else:
+                    text = await response.text("utf-8", "replace")
                 wait = _seconds(response.headers.get("Retry-After"))
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Retry(self._message(str(error)) or f"no reply in {self._role.timeout:g} s") from None
         if status == 200:
             return self._read_reply(text, request)
+        if status in (400, 422) and any(field in body and field in text for field in VLLM_FIELDS):
+            raise self._no_likelihoods()
         if status in (400, 422) and self._drop_refused_setting(body, text.lower()):
             return await self._try(request)
         raise self._classify(status, text, wait)
@@ -148,7 +156,9 @@ class OpenAIBackend:
             "seed": request.seed if self._role.send_seed else None,
         }
         sent = {key: value for key, value in body.items() if value is not None and key not in self._refused}
-        return sent | request.extra_body
+        if asks_likelihood(request.messages):
+            sent |= {limit: 1, **VLLM_FIELDS}
+        return sent | request.extra_body | (STREAM_FIELDS if request.on_text else {})
 
     def _drop_refused_setting(self, body: dict[str, Any], error: str) -> bool:
         for setting in ("temperature", "seed", "max_completion_tokens"):
@@ -170,6 +180,11 @@ class OpenAIBackend:
             content, finish = choice["message"].get("content"), choice.get("finish_reason") or "stop"
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Retry(f"a reply that is no chat completion: {self._message(text)}") from None
+        if asks_likelihood(request.messages):
+            if not payload.get("prompt_logprobs"):
+                raise self._no_likelihoods()
+            self._last_success = time.monotonic()
+            return read_prompt_logprobs(payload["prompt_logprobs"], request.messages[-1]["content"])
         if finish == "content_filter" or choice["message"].get("refusal"):
             raise CallFailed("the model refused the prompt")
         if finish == "length" and content is None:
@@ -209,6 +224,12 @@ class OpenAIBackend:
         if len(self._key) > 6:  # servers echo a key that they reject; shorter ones are placeholders
             text = text.replace(self._key, "[key]")
         return " ".join(text.split())[:300]
+
+    def _no_likelihoods(self) -> UserError:
+        return UserError(
+            f"{self._url} gives no log-probabilities for a prompt's own tokens, and EPR needs them. Set "
+            "scorer.backend to transformers or vllm, with scorer.model, or use UPRISE, which needs none."
+        )
 
     def _bad_key(self, cause: str) -> UserError:
         return UserError(f"{self._url} refused the {self._name}'s key ({cause}). Set {self._role.api_key_env}.")

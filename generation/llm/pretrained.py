@@ -9,6 +9,8 @@ import transformers
 
 from configs.errors import UserError
 
+IGNORED = -100  # a label that takes no part in the loss
+
 
 def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     """`loader.from_pretrained(name)`, with a message in place of its many exceptions."""

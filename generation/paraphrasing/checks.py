@@ -31,23 +31,31 @@ _ANSWER_GIVEN = re.compile(
 _WORKED_SUM = re.compile(r"\d[^\n=.?]{0,12}?(?:[-+*/×÷x]|\\times|\\cdot|\\div) ?\$?\d[^\n=?]{0,20}= ?\$?(\d[\d,.]*)")
 _ASKS = re.compile(
     r"[?？]|_{2}|\b(?:find|compute|calculate|determine|evaluate|simplify|solve|express|give|state|write|convert|"
-    r"factor|expand|list|identify|name|tell|count|enter|provide|rationalize|work out|figure out|what|which|how)\b",
+    r"factor|expand|list|identify|name|tell|count|enter|provide|rationalize|work out|figure out|what|which|how|"
+    r"who|whom|whose|when|where|why)\b",
     re.IGNORECASE,
 )
 
 
 def find_fault(original: str, text: str, code: str = "", *, cut_off: bool = False) -> str | None:
-    """The first check that `text`, a rewording of type `code`, fails."""
-    if not text.strip():
-        return "empty"
+    """The first check that `text`, a paraphrase of type `code`, fails."""
+    if text.strip() and not cut_off:
+        fold = str if code in ("format", "spelling") else str.casefold  # those two may change only the case
+        if fold(text).split() == fold(original).split():
+            return "unchanged"
+        if _solved(original, text):
+            return "solved"
+    return find_loss(original, text, code, cut_off=cut_off)
+
+
+def find_loss(original: str, text: str, code: str = "", *, cut_off: bool = False) -> str | None:
+    """What a rewording lacks that the solver would need."""
     if cut_off:
         return "cut_off"
-    if text.casefold().split() == original.casefold().split():
-        return "unchanged"
+    if not text.strip():
+        return "empty"
     if "[asy]" in original and "[asy]" not in text:
         return "figure_lost"
-    if _solved(original, text):
-        return "solved"
     return "numbers_lost" if _loses_numbers(original, text, code) else None
 
 

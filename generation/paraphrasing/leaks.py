@@ -1,7 +1,6 @@
 """Flags a rewording that gives the answer away. The flag is reported; it never changes a prompt."""
 
 import re
-import string
 
 from generation.grading.short_answers import normalise_words
 from generation.paraphrasing.checks import numbers, prose, spelled_numbers
@@ -12,9 +11,7 @@ _PLAIN_NUMBER = re.compile(r"(?:\\?\$)?-?[\d.][\d,.]*(?:\\?%|\^\{?\\circ\}?|\\te
 
 def leaks_answer(problem: Problem, text: str) -> bool:
     """Whether `text` states a gold answer that the problem itself does not."""
-    golds = problem.answers
-    if problem.kind == "choice":
-        golds = tuple(problem.choices[string.ascii_uppercase.index(letter)] for letter in golds)
+    golds = (problem.gold_text,) if problem.answers and problem.kind == "choice" else problem.answers
     states = _states_mathematics if problem.kind == "math" else _states_words
     return any(states(text, gold) and not states(problem.text, gold) for gold in golds)
 

@@ -1,17 +1,18 @@
 """Gives a problem's paraphrase of a type: supplied, or written, checked and written again."""
 
 import re
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, Reply, Usage
+from generation.llm.chat import CallFailed, Message, Reply, Usage
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.checks import find_fault
 from generation.paraphrasing.judging import read_judgement
 from generation.paraphrasing.paraphrase import CALL_FAILED, Paraphrase
 from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
 from generation.paraphrasing.supplied import Supplied
-from generation.paraphrasing.types import TYPES
+from generation.paraphrasing.types import TYPES, ParaphraseType
 from generation.problems.problem import Problem
 
 JUDGE_TRIES = 2
@@ -27,38 +28,44 @@ def wording_of(reply: Reply) -> str:
     return _PREAMBLE.sub("", without_thinking(reply.text).strip()).strip()
 
 
+@dataclass
 class Paraphraser:
-    def __init__(
-        self, writer: LanguageModel, judge: LanguageModel | None, regenerations: int, supplied: Supplied
-    ) -> None:
-        self.writer = writer
-        self._judge, self._regenerations, self._supplied = judge, regenerations, supplied
-        self._known: dict[tuple[str, str, str, int], Paraphrase] = {}
+    writer: LanguageModel
+    judge: LanguageModel | None
+    regenerations: int
+    supplied: Supplied
+    types: Mapping[str, ParaphraseType] = field(default_factory=lambda: TYPES)
+    prompt: Callable[[str, ParaphraseType, list[str]], list[Message]] = paraphrase_prompt
+    _known: dict[tuple[str, str], dict[tuple[str, int], Paraphrase]] = field(default_factory=dict, init=False)
 
     async def paraphrase(self, problem: Problem, code: str, variant: int = 0) -> Paraphrase:
         """Variants above 0 are further paraphrases of the same type, each unlike those before it."""
-        key = (problem.id, problem.text, code, variant)
-        if key not in self._known:
+        known = self._known.setdefault((problem.id, problem.text), {})
+        if (code, variant) not in known:
             try:
-                self._known[key] = await self._make(problem.without_gold(), code, variant)
+                known[code, variant] = await self._make(problem.without_gold(), code, variant)
             except CallFailed as failure:
-                self._known[key] = Paraphrase(code, "", CALL_FAILED, str(failure))
+                known[code, variant] = Paraphrase(code, "", CALL_FAILED, str(failure))
                 self.writer.note_failure(problem.id, code, failure)
-        return self._known[key]
+        return known[code, variant]
 
     def made_for(self, problem: Problem) -> list[Paraphrase]:
-        """The paraphrases that have been asked for so far."""
-        return [known for code in TYPES if (known := self._known.get((problem.id, problem.text, code, 0)))]
+        """The first paraphrase of each type that has been asked for."""
+        known = self._known.get((problem.id, problem.text), {})
+        return [known[code, 0] for code in self.types if (code, 0) in known]
+
+    def forget(self, problem: Problem) -> None:
+        self._known.pop((problem.id, problem.text), None)
 
     async def _make(self, problem: Problem, code: str, variant: int) -> Paraphrase:
-        if supplied := self._supplied.find(problem, code, variant):
+        if supplied := self.supplied.find(problem, code, variant):
             if supplied.source == "review" or supplied.fault:
                 return supplied
             return await self._judged(problem, replace(supplied, fault=find_fault(problem.text, supplied.text, code)))
         others = [await self.paraphrase(problem, code, before) for before in range(variant)]
         earlier = [other.text for other in others if not other.fault]
-        prompt, spent = paraphrase_prompt(problem.text, TYPES[code], earlier), Usage()
-        for attempt in range(self._regenerations + 1):
+        prompt, spent = self.prompt(problem.text, self.types[code], earlier), Usage()
+        for attempt in range(self.regenerations + 1):
             sample = 100 * variant + attempt
             reply = await self.writer.reply(prompt, sample, likely_tokens=len(problem.text) // 3 + 10)
             text = wording_of(reply)
@@ -71,12 +78,12 @@ class Paraphraser:
         return replace(paraphrase, usage=spent)
 
     async def _judged(self, problem: Problem, paraphrase: Paraphrase) -> Paraphrase:
-        if paraphrase.fault or self._judge is None:
+        if paraphrase.fault or self.judge is None:
             return paraphrase
-        prompt, usage = judge_prompt(problem.text, paraphrase.text, TYPES[paraphrase.type]), Usage()
+        prompt, usage = judge_prompt(problem.text, paraphrase.text, self.types[paraphrase.type]), Usage()
         for attempt in range(JUDGE_TRIES):
-            reply = await self._judge.reply(prompt, attempt, likely_tokens=50)
-            usage += self._judge.usage(reply)
+            reply = await self.judge.reply(prompt, attempt, likely_tokens=50)
+            usage += self.judge.usage(reply)
             if reply.imagined:
                 return replace(paraphrase, usage=usage)
             if verdict := read_judgement(reply.text):

@@ -1,7 +1,7 @@
 """What the paraphraser and its judge are asked."""
 
 from generation.llm.chat import Message, assistant_turn, user_turn
-from generation.paraphrasing.types import EXAMPLE_PROBLEM, ParaphraseType
+from generation.paraphrasing.types import ParaphraseType
 
 
 def paraphrase_prompt(text: str, kind: ParaphraseType, earlier: list[str]) -> list[Message]:
@@ -13,7 +13,7 @@ def paraphrase_prompt(text: str, kind: ParaphraseType, earlier: list[str]) -> li
     avoid = "".join(f"\n\nDo not repeat this wording: {wording}" for wording in earlier)
     return [
         {"role": "system", "content": rules},
-        user_turn(f"Reword: {EXAMPLE_PROBLEM}"),
+        user_turn(f"Reword: {kind.example_of}"),
         assistant_turn(kind.example),
         user_turn(f"Reword: {text}{avoid}"),
     ]

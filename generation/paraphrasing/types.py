@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from configs.errors import UserError
 
+EXAMPLE_PROBLEM = "A ferry carries 18 cars on each trip. Today it makes 7 trips. How many cars does it carry today?"
+
 
 class ParaphraseType(NamedTuple):
     code: str
     name: str
     category: str
     description: str
-    example: str  # EXAMPLE_PROBLEM, reworded in this way
+    example: str
+    example_of: str = EXAMPLE_PROBLEM
 
-
-EXAMPLE_PROBLEM = "A ferry carries 18 cars on each trip. Today it makes 7 trips. How many cars does it carry today?"
 
 TYPES = {
     kind.code: kind

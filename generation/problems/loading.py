@@ -51,6 +51,15 @@ def load_problems(
     return [entry.problem for entry in (_with_gold(source, entries) if need_gold else entries)]
 
 
+def typed_problem(text: str, kind: str, choices: Sequence[str] = ()) -> Problem:
+    """A problem that comes from a person or a program, not from a file."""
+    if not text.strip() or len(text) > MAX_CHARACTERS:
+        raise UserError(f"A problem must have from 1 to {MAX_CHARACTERS:,} characters, not {len(text.strip()):,}.")
+    # Without separate options, a multiple-choice question is one with a short answer.
+    known = "choice" if choices else "math" if kind in ("auto", "math") else "qa"
+    return Problem("problem", text.strip(), choices=tuple(choices), kind=cast(Kind, known))
+
+
 def overlap(first: Sequence[Problem], second: Sequence[Problem]) -> list[Problem]:
     """The problems of `second` that are also in `first`, ignoring case and white space."""
     seen = {_content(problem) for problem in first}

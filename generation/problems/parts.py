@@ -21,10 +21,17 @@ class Parts(NamedTuple):
     val: list[Problem]
     test: list[Problem]
 
+    def without_overlap(self) -> "Parts":
+        """For methods that would repeat a training problem's answer: no held-out problem stays in `train`."""
+        barred = {problem.text.casefold() for problem in overlap([*self.val, *self.test], self.train)}
+        if not (train := [problem for problem in self.train if problem.text.casefold() not in barred]):
+            raise UserError("Every problem of data.train is also a validation or test problem.")
+        return self._replace(train=train)
+
 
 def source_of(data: Data, part: Part) -> str | None:
     """The bundled sample brings its own three parts."""
-    return getattr(data, part) or ("sample" if data.train == "sample" and data.labels is None else None)
+    return getattr(data, part) or ("sample" if data.train == "sample" and not (data.labels or data.pairs) else None)
 
 
 def load_part(data: Data, part: Part, *, need_gold: bool = True) -> list[Problem]:
@@ -44,7 +51,7 @@ def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
             found[part] = load_part(data, part)
             continue
         if data.train == "sample":
-            raise UserError(f"With data.labels, set data.{part} too, or validation.monitor=loss.")
+            raise UserError(f"With data.labels or data.pairs, set data.{part} too, or validation.monitor=loss.")
         found[part] = sorted(train, key=lambda problem: random.Random(problem.text).random())[:size]
         held_out = set(overlap(found[part], train))
         train = [problem for problem in train if problem not in held_out]

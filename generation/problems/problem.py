@@ -18,5 +18,10 @@ class Problem:
     level: str | None = None
     kind: Kind = "math"
 
+    @property
+    def gold_text(self) -> str:
+        """The first gold answer, with an option's text in place of its letter."""
+        return self.choices[ord(self.answers[0]) - ord("A")] if self.kind == "choice" else self.answers[0]
+
     def without_gold(self) -> "Problem":
         return replace(self, answers=())

@@ -1,13 +1,11 @@
 """Builds a strategy from its name, for one solver."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from configs.errors import UserError
-from generation.exports import prompts_hash, public_name
+from generation.exports import public_name
 from generation.labelling.evidence import Evidence
 from generation.labelling.labeller import Labeller
 from generation.llm.model import LanguageModel
@@ -18,76 +16,84 @@ from generation.strategies import planners
 from generation.strategies.names import Name
 from generation.strategies.planners import Chooser, after_original, always
 from generation.strategies.strategy import Planner, Strategy
-
-if TYPE_CHECKING:
-    from generation.strategies.selecting import Selector
-
-log = logging.getLogger("parasolve")
+from generation.strategies.trained import TrainedModels
 
 USE_THE_FIXED_LIST = ("top_n", "paraphrases_only", "same_type", "paraphrase_vote", "best_per_instance")
 LAYOUTS = {"paraphrases_only": planners.without_original, "paraphrase_vote": planners.each_apart}
+ANY_RIGHT = ("potential", "potential_resamples")
+RESAMPLING_TEMPERATURE = 0.7  # for a greedy solver, whose resamples would all be the same
 
 
 class Catalogue:
-    def __init__(
-        self, runtime: Runtime, solver: LanguageModel, *, selector: str | None = None, solver_name: str = ""
-    ) -> None:
-        self.runtime, self._config, self._solver = runtime, runtime.config, solver
+    """`changes` are settings to use in place of the run's, such as selector=FOLDER."""
+
+    def __init__(self, runtime: Runtime, solver: LanguageModel, *, solver_name: str = "", **changes: object) -> None:
+        self.runtime, self._solver = runtime, solver
+        self._config = replace(runtime.config, **changes)  # type: ignore[arg-type]
         self.solver_name = solver_name or public_name(solver.role.model)
-        self._selector_source = selector or self._config.selector
+        self.trained = TrainedModels(self._config, runtime, solver.role)
         self._evidence: dict[Problem, asyncio.Task[Evidence]] = {}
-
-    @cached_property
-    def selector(self) -> "Selector":
-        if self._selector_source is None:
-            raise UserError("The selector strategy needs selector=FOLDER, the export of selector.train, or a Hub id.")
-        from generation.strategies.selecting import Selector
-
-        selector = Selector(self._selector_source)
-        measured, now = selector.record.solver.get("model"), public_name(self._solver.role.model)
-        if measured and measured != now:
-            log.warning("The selector was trained for the solver %s, and may not help %s.", measured, now)
-        if selector.record.prompts not in ("", prompts_hash()):
-            log.warning("The selector was measured with other prompts than this version's.")
-        return selector
 
     @cached_property
     def ranking(self) -> list[str]:
         """All twelve types, best first. Assign to it to use a ranking that was measured."""
         if given := self._config.fixed_types:
             return list(dict.fromkeys([*(type_code(code, "fixed_types") for code in given), *PAPER_RANKING]))
-        return self.selector.record.ranking if self._selector_source else list(PAPER_RANKING)
+        return self.trained.selector.record.ranking if self._config.selector else list(PAPER_RANKING)
 
     @cached_property
     def ranked_on(self) -> list[str]:
         """Fingerprints of the problems that chose the ranking."""
-        from_selector = self._selector_source and not self._config.fixed_types
-        return self.selector.record.trained_on if from_selector else []
+        from_selector = self._config.selector and not self._config.fixed_types
+        return self.trained.selector.record.trained_on if from_selector else []
 
     def count(self, name: Name) -> int | None:
         """The n that the strategy uses."""
-        if name.n or name.method == "original":
+        if name.n or not name.most_n:
             return name.n
         if name.type and name.method == "paraphrases_only":
             return 1
-        return self.selector.record.n if name.method == "selector" else self._config.n
+        if self._config.selector and "n" not in self.runtime.config.given:
+            return min(self.trained.selector.record.n, name.most_n)
+        return min(self._config.n, name.most_n)
 
     def strategy(self, name: Name) -> Strategy:
-        hindsight = name.method == "best_per_instance"
-        return self.assemble(str(name), self._planner(name), hindsight=hindsight)
+        return Strategy(
+            str(name),
+            self._planner(name),
+            self._solver_for(name),
+            self.runtime.grader,
+            hindsight=name.method in ("best_per_instance", *ANY_RIGHT),
+            any_right=name.method in ANY_RIGHT,
+            examples=self.trained.retriever(name.retriever).examples if name.retriever else None,
+        )
 
-    def assemble(self, name: str, planner: Planner, *, hindsight: bool = False) -> Strategy:
-        return Strategy(name, planner, self._solver, self.runtime.grader, hindsight)
+    def assemble(self, name: str, planner: Planner) -> Strategy:
+        return Strategy(name, planner, self._solver, self.runtime.grader)
 
     def augmented(self, choose: Chooser) -> Planner:
         return planners.paraphrased(self.runtime.paraphraser, choose, after_original)
 
+    def _solver_for(self, name: Name) -> LanguageModel:
+        role = self._solver.role
+        if name.method == "potential_resamples" and not role.temperature:
+            return self._solver.with_sampling(temperature=RESAMPLING_TEMPERATURE)
+        if name.method == "lora":
+            if role.backend == "openai":
+                role = replace(role, backend="transformers", base_url=None, input_price=0, output_price=0)
+            return self.runtime.model("lora", replace(role, model=str(self.trained.folder("lora")), cache_id=None))
+        return self._solver
+
     def _planner(self, name: Name) -> Planner:
         n = self.count(name) or 1
-        if name.method in ("original", "self_consistency"):
+        if name.method in ("original", "lora", "self_consistency", "potential_resamples"):
             return planners.samples(n)
         if name.method == "repeat":
             return planners.repeated(n)
+        if name.method == "rewriter":
+            return planners.rewritten(self.trained.rewriter.rewrite)
+        if name.method == "potential":
+            return planners.rewritten(*self.trained.rewriter.perturbed(n))
         layout = LAYOUTS.get(name.method, after_original)
         return planners.paraphrased(self.runtime.paraphraser, self._chooser(name, n), layout)
 
@@ -95,7 +101,7 @@ class Catalogue:
         if name.method == "random_n":
             return planners.at_random(n, self._config.seed)
         if name.method == "selector":
-            selector = self.selector
+            selector = self.trained.selector
             return lambda problem, run: selector.choose(problem, n)
         if name.method == "best_per_instance":
             return lambda problem, run: self._best_in_hindsight(problem, n)

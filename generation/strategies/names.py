@@ -1,6 +1,7 @@
-"""Reads strategy names such as `top_n`, `top_n:3` and `same_type:SBS:1-5`."""
+"""Reads strategy names such as `top_n`, `top_n:3`, `same_type:SBS:1-5` and `epr+rewriter`."""
 
 import re
+from collections.abc import Collection
 from itertools import product
 from typing import NamedTuple
 
@@ -19,6 +20,10 @@ METHODS = {
     "repeat": 12,
     "self_consistency": 100,
     "paraphrase_vote": 12,
+    "rewriter": 0,
+    "potential": 5,
+    "potential_resamples": 100,
+    "lora": 0,
 }
 TAKE_A_TYPE = ("paraphrases_only", "same_type")
 
@@ -27,17 +32,28 @@ class Name(NamedTuple):
     method: str
     type: str | None = None
     n: int | None = None
+    retriever: str | None = None
 
     def __str__(self) -> str:
-        return ":".join(str(part) for part in self if part is not None)
+        plain = ":".join(str(part) for part in self[:3] if part is not None)
+        if self.retriever is None:
+            return plain
+        return self.retriever if plain == "original" else f"{self.retriever}+{plain}"
+
+    @property
+    def most_n(self) -> int:
+        return METHODS[self.method]
 
 
-def read_names(text: str) -> list[Name]:
+def read_names(text: str, retrievers: Collection[str] = ()) -> list[Name]:
     """`each` stands for all twelve types, and `1-5` for each n in that range."""
-    method, *arguments = (part.strip() for part in text.split(":"))
+    retriever, _, plain = (part.strip() for part in text.rpartition("+"))
+    if plain in retrievers and not retriever:
+        retriever, plain = plain, "original"
+    method, *arguments = (part.strip() for part in plain.split(":"))
     method = method.lower()
     if method not in METHODS:
-        raise UserError(f"{text} is no strategy. Choose from: {', '.join(METHODS)}.")
+        raise UserError(f"{text} is no strategy. Choose from: {', '.join([*METHODS, *retrievers])}.")
     types: list[str | None] = [None]
     counts: list[int | None] = [None]
     for argument in arguments:
@@ -51,4 +67,4 @@ def read_names(text: str) -> list[Name]:
             types = [*CODES] if argument.lower() == "each" else [type_code(argument, text)]
         else:
             raise UserError(f"Cannot use {text}: only {' and '.join(TAKE_A_TYPE)} take a type.")
-    return [Name(method, code, n) for code, n in product(types, counts)]
+    return [Name(method, code, n, retriever or None) for code, n in product(types, counts)]

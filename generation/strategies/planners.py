@@ -43,6 +43,16 @@ def paraphrased(paraphraser: Paraphraser, choose: Chooser, layout: Layout) -> Pl
     return plan
 
 
+def rewritten(*rewriters: Callable[[Problem], Awaitable[Paraphrase]]) -> Planner:
+    """Each rewrite takes the question's place. One with a fault falls back to the original."""
+
+    async def plan(problem: Problem, run: int) -> Plan:
+        rewrites = await asyncio.gather(*(rewrite(problem) for rewrite in rewriters))
+        return Plan([solver_prompt(problem, problem.text if one.fault else one.text) for one in rewrites], rewrites)
+
+    return plan
+
+
 def after_original(problem: Problem, paraphrases: list[Paraphrase]) -> list[str]:
     return [solver_prompt(problem, problem.text, paraphrases)]
 

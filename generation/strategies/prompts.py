@@ -3,6 +3,7 @@
 import string
 from collections.abc import Sequence
 
+from generation.llm.chat import Message, assistant_turn, user_turn
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.paraphrasing.types import TYPES
 from generation.problems.problem import Problem
@@ -30,3 +31,13 @@ def solver_prompt(problem: Problem, text: str, rewordings: Sequence[Paraphrase] 
         options = zip(string.ascii_uppercase, problem.choices, strict=False)
         parts.append("\n".join(f"{letter}. {choice}" for letter, choice in options))
     return "\n\n".join(parts)
+
+
+def ideal_reply(problem: Problem) -> str:
+    """The gold answer, in the form that the prompt asks for."""
+    return f"\\boxed{{{problem.answers[0]}}}" if problem.kind == "math" else problem.answers[0]
+
+
+def solved_turns(examples: Sequence[Problem]) -> list[Message]:
+    pairs = ((user_turn(solver_prompt(one, one.text)), assistant_turn(ideal_reply(one))) for one in examples)
+    return [turn for pair in pairs for turn in pair]

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from generation.grading.grader import Grader
-from generation.llm.chat import CallFailed, Reply, Usage, user_turn
+from generation.llm.chat import CallFailed, Message, Reply, Usage, user_turn
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.leaks import leaks_answer
 from generation.paraphrasing.paraphrase import CALL_FAILED, Paraphrase
 from generation.problems.problem import Problem
+from generation.strategies.prompts import solved_turns
 
 LIKELY_REPLY_TOKENS = {"math": 500, "qa": 10, "choice": 5}
 
@@ -21,6 +22,7 @@ class Plan:
 
     prompts: Sequence[str]
     paraphrases: Sequence[Paraphrase] = ()  # with those left out for a fault: they were paid for too
+    earlier_turns: Sequence[Message] = ()  # before each prompt: a conversation, or solved examples
 
 
 # Takes the problem and the number of the run.
@@ -68,13 +70,18 @@ class Strategy:
     solver: LanguageModel
     grader: Grader
     hindsight: bool = False  # it sees the gold answer, so its accuracy is only a bound
+    any_right: bool = False  # in hindsight: a right answer wins the vote
+    examples: Callable[[Problem], Awaitable[list[Problem]]] | None = None
 
     async def attempt(self, problem: Problem, run: int = 0) -> Attempt:
         """Answers the problem, and grades the answer if there is a gold."""
         return await self.carry_out(problem, run, await self.plan(problem, run))
 
     async def plan(self, problem: Problem, run: int = 0) -> Plan:
-        return await self.planner(problem if self.hindsight else problem.without_gold(), run)
+        plan = await self.planner(problem if self.hindsight else problem.without_gold(), run)
+        if self.examples is None:
+            return plan
+        return replace(plan, earlier_turns=solved_turns(await self.examples(problem.without_gold())))
 
     async def carry_out(self, problem: Problem, run: int, plan: Plan) -> Attempt:
         attempt = Attempt(problem, run, plan, usage=sum((one.usage for one in plan.paraphrases), Usage()))
@@ -95,7 +102,7 @@ class Strategy:
         calls = [
             # A prompt that is asked k times takes the run's own k samples, so runs share no reply.
             self.solver.reply(
-                [user_turn(prompt)],
+                [*attempt.plan.earlier_turns, user_turn(prompt)],
                 attempt.run * prompts.count(prompt) + prompts[:index].count(prompt),
                 likely_tokens=LIKELY_REPLY_TOKENS[problem.kind],
             )
@@ -104,6 +111,8 @@ class Strategy:
         attempt.replies = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
         attempt.usage = sum(map(self.solver.usage, attempt.replies), attempt.usage)
         answers = [self.grader.answer(problem, reply) for reply in attempt.replies]
+        if self.any_right:
+            answers = [one for one in answers if await self.grader.is_correct(problem, one)] or answers
         attempt.answer = await self._vote(problem.without_gold(), [one for one in answers if one is not None])
         if problem.answers:
             attempt.correct = await self.grader.is_correct(problem, attempt.answer)

@@ -1,0 +1,40 @@
+"""Measures the embedding filter's threshold on ComplexWebQuestions.
+
+python -m benchmarks.filter [CWQ_JSON]
+
+Crowd workers paraphrased each machine-made question there: those pairs keep the meaning. A paraphrase of another
+question that was built on the same seed question is a near miss, which a filter should drop.
+"""
+
+import json
+import sys
+from itertools import groupby, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from configs.schema import Pairs
+from rewriter.filters import MeaningFilter
+
+
+def main() -> None:
+    rows = json.loads(Path(sys.argv[1] if sys.argv[1:] else "../shared/data/cwq/cwq.json").read_text(encoding="utf-8"))
+    seeds = groupby(sorted(rows, key=lambda row: row["ID"]), lambda row: row["ID"].partition("_")[0])
+    cases = [
+        (one["machine_question"], one["question"], other["question"])
+        for _, siblings in seeds
+        for one, other in list(pairwise(siblings))[:2]
+        if one["machine_question"] != other["machine_question"]
+    ]
+    meaning = MeaningFilter(Pairs())
+    originals, same, other = zip(*cases, strict=True)
+    kept, drifted = (np.array(meaning.scores(originals, texts)) for texts in (same, other))
+    print(f"{len(cases):,} paraphrases and as many near misses. In use: {meaning.threshold}.")
+    for threshold in np.arange(0.6, 0.95, 0.05):
+        print(
+            f"{threshold:.2f}: keeps {(kept >= threshold).mean():.1%}, drops {(drifted < threshold).mean():.1%} of near misses"
+        )
+
+
+if __name__ == "__main__":
+    main()

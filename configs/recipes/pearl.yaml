@@ -1,0 +1,27 @@
+# PEARL on open-domain QA, for rewriter.train. The paper trains one rewriter for each kind of task.
+data:
+  train: webqsp[:500]+cwq[:500]
+  test: webqsp
+paraphraser:
+  backend: transformers
+  model: grammarly/coedit-xxl
+solver:
+  backend: vllm
+  model: mosaicml/mpt-7b-instruct
+  temperature: 0
+  max_tokens: 256
+runs: 1  # the target is greedy
+verify:
+  regenerations: 0
+pairs:
+  types: pearl
+  filter: bleurt
+  threshold: 0.4
+  identity_ratio: 0.2
+model:
+  name: google/flan-t5-large
+optim:
+  lr: 1e-4
+  batch_size: 32
+trainer:
+  max_epochs: 3

@@ -1,0 +1,80 @@
+"""Finds, for each question, the examples that help the scorer answer it and those that do not."""
+
+import asyncio
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from generation.exports import fingerprints
+from generation.labelling.labeller import FIRST_TRIAL, shuffled
+from generation.llm.chat import CallFailed, user_turn
+from generation.problems.problem import Problem
+from generation.runtime import Runtime
+from generation.strategies.planners import samples
+from generation.strategies.prompts import ideal_reply, solved_turns, solver_prompt
+from generation.strategies.strategy import Strategy
+from rewriter.comparisons.extra import from_extra
+
+
+class Contrast(NamedTuple):
+    question: Problem
+    positives: list[Problem]
+    negatives: list[Problem]
+
+
+def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
+    """EPR takes candidates by BM25 and scores the gold's likelihood. UPRISE draws them, and scores the task."""
+    config, settings = runtime.config, runtime.config.retrieval
+    is_epr = settings.recipe == "epr"
+    scorer = runtime.model("scorer", config.scorer)
+    plain = Strategy("candidate", samples(1), scorer, runtime.grader)
+    ranked = _by_bm25(pool) if is_epr else _at_random(pool, config.seed)
+    marks = dict(zip(pool, fingerprints(pool), strict=True))
+
+    async def score(question: Problem, example: Problem) -> float | None:
+        turns = solved_turns([example])
+        if not is_epr:
+            plan = replace(await plain.plan(question), earlier_turns=turns)
+            return (await plain.carry_out(question, FIRST_TRIAL, plan)).correct
+        try:
+            asked = user_turn(solver_prompt(question, question.text))
+            return await scorer.likelihood([*turns, asked], ideal_reply(question))
+        except CallFailed as failure:
+            scorer.note_failure(question.id, example.id, failure)
+            return None
+
+    async def contrast(question: Problem) -> Contrast:
+        # A few more than needed, since a question is never its own example.
+        others = [one for one in ranked(question, settings.candidates + 8) if marks[one] != marks[question]]
+        candidates = others[: settings.candidates]
+        scores = await asyncio.gather(*(score(question, one) for one in candidates))
+        scored = [(one, value) for one, value in zip(candidates, scores, strict=True) if value is not None]
+        scored.sort(key=lambda pair: -pair[1])
+        best = [pair for pair in scored[: settings.positives] if pair[1] > scored[-1][1]]
+        worst = [pair for pair in scored[-settings.negatives :] if best and pair[1] < best[-1][1]]
+        return Contrast(question, [one for one, _ in best], [one for one, _ in worst])
+
+    questions = shuffled(pool, config.seed)[: settings.questions]
+    found = runtime.map("score examples", contrast, questions, settings.candidates)
+    return [one for one in found if one.negatives]  # where all score alike there is nothing to learn
+
+
+def _by_bm25(pool: Sequence[Problem]) -> Callable[[Problem, int], list[Problem]]:
+    bm25s = from_extra("bm25s")
+
+    def words(texts: list[str]) -> list[list[str]]:
+        return bm25s.tokenize(texts, stopwords=None, return_ids=False, show_progress=False)
+
+    index = bm25s.BM25()
+    index.index(words([one.text for one in pool]), show_progress=False)
+
+    def ranked(question: Problem, count: int) -> list[Problem]:
+        rows, _ = index.retrieve(words([question.text]), k=min(count, len(pool)), show_progress=False)
+        return [pool[row] for row in rows[0]]
+
+    return ranked
+
+
+def _at_random(pool: Sequence[Problem], seed: int) -> Callable[[Problem, int], list[Problem]]:
+    return lambda question, count: random.Random(f"{seed} {question.text}").sample(pool, min(count, len(pool)))

@@ -1,0 +1,13 @@
+"""Imports a package of the `comparisons` extra."""
+
+import importlib
+from typing import Any
+
+from configs.errors import UserError
+
+
+def from_extra(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        raise UserError(f"This needs {name}. Install the extra: pip install '.[comparisons]'.") from None

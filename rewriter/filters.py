@@ -1,0 +1,47 @@
+"""Scores how well a paraphrase keeps its question's meaning."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from configs.errors import UserError
+from configs.schema import Pairs
+
+
+class Usual(NamedTuple):
+    model: str
+    threshold: float
+
+
+# BLEURT's threshold is PEARL's. The other is measured by benchmarks/filter.py.
+FILTERS = {
+    "bleurt": Usual("Elron/bleurt-base-512", 0.4),
+    "embedding": Usual("sentence-transformers/all-MiniLM-L6-v2", 0.75),
+}
+
+
+class MeaningFilter:
+    def __init__(self, settings: Pairs) -> None:
+        from transformers import AutoModel, AutoModelForSequenceClassification
+
+        from generation.llm.encoding import Encoder
+
+        usual, self._bleurt = FILTERS[settings.filter], settings.filter == "bleurt"
+        self.threshold = usual.threshold if settings.threshold is None else settings.threshold
+        loader = AutoModelForSequenceClassification if self._bleurt else AutoModel
+        try:
+            self._encoder = Encoder(settings.filter_model or usual.model, loader)
+        except UserError as error:
+            raise UserError(f"{error} Set pairs.filter_model, or choose another pairs.filter.") from None
+
+    def scores(self, originals: Sequence[str], paraphrases: Sequence[str]) -> list[float]:
+        if not originals:
+            return []
+        if self._bleurt:
+            return self._encoder.logits(originals, paraphrases)[:, 0].tolist()  # the reference goes first
+        rows = {text: row for row, text in enumerate(dict.fromkeys([*originals, *paraphrases]))}
+        vectors = self._encoder.embeddings(list(rows))
+        return (
+            (vectors[[rows[text] for text in originals]] * vectors[[rows[text] for text in paraphrases]])
+            .sum(1)
+            .tolist()
+        )

@@ -1,0 +1,40 @@
+"""Tunes the solver itself with LoRA on data.train, exports the merged model, and tests it on data.test.
+
+Name the export as solver.model, or as lora= for the strategy `lora`. model.name gives the weights to start
+from, where solver.model is only a server's name for them.
+"""
+
+from dataclasses import asdict
+
+from callbacks.training import Training
+from configs.command import run_command
+from configs.schema import Config
+from generation.problems.parts import Parts, load_parts
+from generation.strategies.names import Name
+from rewriter.comparisons.adapter import AdapterData, AdapterModule
+from rewriter.pairs import GREEDY_TARGET
+
+DEFAULTS = [*GREEDY_TARGET, "optim.lr=1e-4", "trainer.max_epochs=3"]
+
+
+def main(config: Config) -> None:
+    config.validation.monitor = "loss"
+    with Training(config, "lora") as training:
+        parts = load_parts(config.data).without_overlap()
+        if config.dry_run:
+            training.rehearse(parts)
+            return
+
+        def checked() -> Parts:
+            training.check_solver(parts)
+            return parts
+
+        name = config.model.name or config.solver.model
+        module = training.new_module(AdapterModule, name, parts, **asdict(config.adapter))
+        best = training.fit(module, AdapterData(config, module.tokenizer, checked), [])
+        if best is not None:
+            training.finish(best, [Name("original"), Name("lora")], parts, lora=str(training.folder.export))
+
+
+if __name__ == "__main__":
+    run_command(main, "rewriter.lora", DEFAULTS)

@@ -1,0 +1,211 @@
+"""The server, through the official client and plain HTTP."""
+
+import asyncio
+import http.client
+import json
+import re
+import signal
+import threading
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+from urllib.request import urlopen
+
+import openai
+import pytest
+
+from configs.errors import UserError
+from configs.loading import load_config
+from generation.grading.extract import last_box
+from generation.serve import DEFAULTS, serving
+from tests.conftest import wait_until
+from tests.simulated import error, role_of, stream
+from tests.worlds import HELPFUL, make_problems, read_jsonl
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
+[PROBLEM] = make_problems(1)
+ASK = {"model": "any", "messages": [{"role": "user", "content": PROBLEM.text}]}
+
+
+@contextmanager
+def served(project, *settings):
+    project.server.teach([PROBLEM])
+    config = load_config(*project.settings, "serve.port=0", "strategy=top_n:2", *settings, defaults=DEFAULTS)
+    with serving(config) as (url, _), openai.OpenAI(base_url=url, api_key="letmein", max_retries=0) as client:
+        yield client
+
+
+def connect(client):
+    return http.client.HTTPConnection(urlsplit(str(client.base_url)).netloc, timeout=30)
+
+
+def in_flight(client):
+    with urlopen(str(client.base_url).replace("v1/", "health")) as response:
+        return json.load(response)["in_flight"]
+
+
+def test_applies_the_strategy_to_the_last_message_and_keeps_the_rest(project):
+    project.server.chance = lambda *_: 1
+    earlier = [{"role": role, "content": f"From the {role}."} for role in ("system", "user", "assistant")]
+    last = {"role": "user", "content": [{"type": "text", "text": PROBLEM.text}]}
+    with served(project) as client:
+        reply = client.chat.completions.create(model="any", messages=[*earlier, last], temperature=0, max_tokens=50)
+        assert [model.id for model in client.models.list()] == ["simulated"]
+    assert last_box(reply.choices[0].message.content) == PROBLEM.answers[0]
+    assert reply.parasolve == {
+        "strategy": "top_n:2",
+        "fallback": None,
+        "types": ["TW", "SBS"],
+        "answer": PROBLEM.answers[0],
+    }
+    assert (reply.usage.total_tokens, reply.choices[0].finish_reason) == (3 * 120, "stop")
+    sent = project.server.bodies[-1]
+    assert (sent["messages"][:3], sent["temperature"], sent["max_completion_tokens"]) == (earlier, 0, 50)
+
+
+def test_streams_text_before_the_solver_has_finished(project):
+    seen = threading.Event()
+    project.server.intercept = lambda body, request: (
+        stream(request, ["One", " two"], lambda: asyncio.to_thread(seen.wait, 30)) if body.get("stream") else None
+    )
+    with served(project) as client:
+        chunks = []
+        for chunk in client.chat.completions.create(**ASK, stream=True, stream_options={"include_usage": True}):
+            chunks.append(chunk)
+            if len(chunks) == 3:
+                seen.set()
+    assert [chunk.choices[0].delta.content for chunk in chunks[:-1]] == ["", "One", " two", None]
+    assert (chunks[-2].choices[0].finish_reason, chunks[-1].usage.total_tokens) == ("stop", 360)
+
+
+def test_a_vote_streams_its_winner_and_a_broken_stream_is_an_error(project):
+    replies = iter(["\\boxed{1}", "So \\boxed{2}", "\\boxed{2}"])
+    project.server.intercept = lambda *_: next(replies)
+    with served(project, "strategy=self_consistency:3") as client:
+        chunks = client.chat.completions.create(**ASK, stream=True)
+        assert last_box("".join(chunk.choices[0].delta.content or "" for chunk in chunks)) == "2"
+    project.server.intercept = lambda body, request: stream(request, ["One"], lambda: asyncio.sleep(0, False))
+    with served(project, "strategy=original") as client, pytest.raises(openai.APIError, match="broke off"):
+        list(client.chat.completions.create(**ASK, stream=True))
+
+
+def test_accuracy_agrees_with_the_evaluation_of_the_same_export(trained, project):
+    problems = project.add("test", 30)
+    project.server.chance = lambda problem, codes: problem.level == "1" and set(codes) == HELPFUL[problem.subject]
+    project.run("evaluation.run", f"selector={trained.out}", "strategies=[selector]", "runs=1")
+    measured = [row["correct"] for row in read_jsonl(project.out / "attempts.jsonl") if row["strategy"] == "selector"]
+    evaluated = {json.dumps(body) for body in project.server.bodies}
+    with served(project, "strategy=null", f"selector={trained.out}") as client:
+        replies = [
+            client.chat.completions.create(model="any", messages=[{"role": "user", "content": one.text}])
+            for one in problems
+        ]
+    assert [
+        reply.parasolve["answer"] == one.answers[0] for reply, one in zip(replies, problems, strict=True)
+    ] == measured
+    assert 0 < sum(measured) < 30
+    assert {json.dumps(body) for body in project.server.bodies} == evaluated, "it sends the very same requests"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "fallback"),
+    [
+        (lambda: error(500, "Oops"), "paraphrasing failed"),
+        (lambda: error(401, "Bad key"), "paraphrasing failed"),
+        (lambda: asyncio.sleep(60), "paraphrasing was too slow"),
+        (lambda: "Forty-two.", "no rewording passed its checks"),
+    ],
+)
+def test_answers_from_the_original_when_it_must_and_recovers(project, trouble, fallback):
+    project.server.intercept = lambda body, _: trouble() if role_of(body) == "paraphraser" else None
+    with served(project, "serve.reword_seconds=2") as client:
+        details = client.chat.completions.create(**ASK).parasolve
+        assert (details["strategy"], details["fallback"], details["types"]) == ("original", fallback, [])
+        assert "Rewording" not in str(project.server.bodies[-1])
+        project.server.intercept = lambda *_: None
+        assert client.chat.completions.create(**ASK).parasolve["fallback"] is None
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"messages": []}, 400),
+        ({"messages": [{"role": "assistant", "content": "Hi"}]}, 400),
+        ({"messages": [{"role": "user", "content": " "}]}, 400),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]}, 400),
+        ({"n": 2}, 400),
+        ({"messages": [{"role": "user", "content": "x" * 6000}]}, 413),
+        ({"extra_headers": {"Origin": "https://example.com"}}, 403),
+    ],
+)
+def test_refusals_are_in_openais_form(project, change, status):
+    with served(project, "serve.max_body_bytes=5000") as client:
+        with pytest.raises(openai.APIStatusError) as refused:
+            client.chat.completions.create(**ASK | change)
+        assert in_flight(client) == 0
+    assert (refused.value.status_code, refused.value.type) == (status, "invalid_request_error")
+    assert not project.server.calls
+
+
+def test_a_body_with_no_stated_length_is_limited_too(project):
+    with served(project, "serve.max_body_bytes=5000") as client:
+        connection = connect(client)
+        connection.request("POST", "/v1/chat/completions", iter([b" " * 6000]))
+        assert connection.getresponse().status == 413
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_solver_failure_has_its_status(project, streaming):
+    with served(project, "strategy=original") as client:
+        for response, status in (
+            (lambda: error(400, "Over the context length"), 400),
+            (lambda: error(500, "Oops"), 502),
+        ):
+            project.server.intercept = lambda *_, response=response: response()
+            with pytest.raises(openai.APIStatusError) as failed:
+                client.chat.completions.create(**ASK, stream=streaming)
+            assert failed.value.status_code == status
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_limits_requests_and_drops_the_work_of_a_client_that_has_gone(project, streaming):
+    project.server.intercept = lambda body, request: (
+        stream(request, ["One"], lambda: asyncio.sleep(60)) if streaming else asyncio.sleep(60)
+    )
+    with served(project, "strategy=original", "serve.max_requests=1") as client:
+        connection = connect(client)
+        connection.request("POST", "/v1/chat/completions", json.dumps(ASK | {"stream": streaming}))
+        wait_until(lambda: project.server.open)
+        with pytest.raises(openai.RateLimitError):
+            client.chat.completions.create(**ASK)
+        connection.close()
+        wait_until(lambda: not project.server.open and not in_flight(client), 20)
+
+
+def test_needs_a_key_beyond_loopback_and_checks_it(project, monkeypatch):
+    with pytest.raises(UserError, match="needs a key"), served(project, "serve.host=0.0.0.0"):
+        pass
+    monkeypatch.setenv("PARASOLVE_API_KEY", "letmein")
+    with served(project) as client:
+        assert client.chat.completions.create(**ASK).choices
+        with pytest.raises(openai.AuthenticationError):
+            client.with_options(api_key="wrong").chat.completions.create(**ASK)
+        assert in_flight(client) == 0
+
+
+def test_stores_no_question_unless_asked(project):
+    for setting, calls, stored in (("serve.store=false", 6, False), ("serve.store=true", 9, True)):
+        with served(project, setting) as client:
+            for _ in range(2):
+                client.chat.completions.create(**ASK)
+        assert project.server.calls.total() == calls
+        assert any(PROBLEM.text.encode() in path.read_bytes() for path in project.folder.rglob("*.*")) is stored
+
+
+def test_the_command_serves_until_it_is_stopped(project):
+    with project.start("generation.serve", "serve.port=0") as process:
+        url = re.search(r"http\S+", process.stderr.readline())[0]
+        with openai.OpenAI(base_url=url, api_key="none") as client:
+            assert client.chat.completions.create(**ASK).parasolve["strategy"] == "original"
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == ("", "")
+    assert process.returncode == 0
