@@ -31,9 +31,8 @@ def main() -> None:
     kept, drifted = (np.array(meaning.scores(originals, texts)) for texts in (same, other))
     print(f"{len(cases):,} paraphrases and as many near misses. In use: {meaning.threshold}.")
     for threshold in np.arange(0.6, 0.95, 0.05):
-        print(
-            f"{threshold:.2f}: keeps {(kept >= threshold).mean():.1%}, drops {(drifted < threshold).mean():.1%} of near misses"
-        )
+        keeps, drops = (kept >= threshold).mean(), (drifted < threshold).mean()
+        print(f"{threshold:.2f}: keeps {keeps:.1%} of the paraphrases, drops {drops:.1%} of the near misses")
 
 
 if __name__ == "__main__":

@@ -14,10 +14,12 @@ from tests.simulated import Simulator
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--math", default=MATH)
-    source = parser.parse_args().math
+    parser.add_argument("--problems", type=int, default=6500)
+    options = parser.parse_args()
+    source, most = options.math, options.problems
     seconds = []
     with Simulator(load_problems(source, "train"), record=False) as server, tempfile.TemporaryDirectory() as folder:
-        for name, size in (("first run", 650), ("first run", 6500), ("rerun", 6500)):
+        for name, size in (("first run", most // 10), ("first run", most), ("rerun", most)):
             server.calls.clear()
             places = f"out_dir={folder}/{size}", f"cache_dir={folder}/{size}"
             run = parasolve("generation.label", *server.settings(), f"data.train={source}[:{size}]", *places)

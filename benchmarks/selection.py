@@ -34,7 +34,7 @@ from selector.calibration import calibrate, prior_logits
 from selector.module import weighted_loss
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-TRAIN, PAPER_CALLS, HOLDOUT = 6500, 39, 0.15
+TEST_SHARE, PAPER_CALLS, HOLDOUT = 998 / 7498, 39, 0.15
 SHARES = (1 / 27, 1 / 15, 1 / 9, 1 / 5, 1 / 3, 1)  # of the paper's 253,500 calls
 REPORTED = {
     "preference by subject": Kind(overall=0.2, by_group=0.5),
@@ -57,6 +57,10 @@ def embed(problems: Sequence[Problem], store: Path) -> torch.Tensor:
         torch.save(features, store)
     features = torch.load(store)
     return (features - features.mean(0)) / features.std()
+
+
+def training_size(problems: Sequence[Problem]) -> int:
+    return round(len(problems) * (1 - TEST_SHARE))
 
 
 def every_type(trials: int, calls_each: int) -> Gather:
@@ -103,7 +107,7 @@ def fit(evidence: list[Evidence], features: torch.Tensor, scheme: str, trust: bo
     name = scheme.split()[0]
     labels = [make_label(one, name, 5, ties.sample(CODES, 12) if "random" in scheme else ranking) for one in evidence]
     targets, weights = torch.tensor([one.targets for one in labels]), torch.tensor([one.weights for one in labels])
-    inputs, held = features[[int(one.problem.id) for one in evidence]], round(HOLDOUT * len(evidence))
+    inputs, held = features[[int(one.problem.id) for one in evidence]], max(1, round(HOLDOUT * len(evidence)))
     prior = prior_logits(evidence) if name == "advantage" else targets.mean(0).logit(eps=0.01)
     head = torch.zeros(features.shape[1], len(CODES), requires_grad=True)
     # Plain gradient steps take the main directions of the features first, which suits noisy labels.
@@ -123,7 +127,7 @@ def fit(evidence: list[Evidence], features: torch.Tensor, scheme: str, trust: bo
             break
     calibration = calibrate(prior + inputs[:held] @ best, targets[:held], weights[:held])
     logits = prior + features @ best
-    return calibration.apply(logits, prior) if trust else logits, calibration.support
+    return (calibration.apply(logits, prior), calibration.support) if trust else (logits, 0.0)
 
 
 def recommendation(world: World, chances: dict[str, Any], support: float) -> str:
@@ -156,7 +160,8 @@ def measure(
 ) -> dict[str, Any]:
     gather, scheme, trust = method
     world, order = World(kind, problems, seed), np.random.default_rng(seed).permutation(len(problems))
-    evidence, test = gather(world, [problems[row] for row in order[:TRAIN]], calls), order[TRAIN:]
+    train, test = np.split(order, [training_size(problems)])
+    evidence = gather(world, [problems[row] for row in train], calls)
     logits, support = fit(evidence, features, scheme, trust)
     fixed = [CODES.index(code) for code in rank_types(evidence)[:5]]
     picks = {
@@ -172,9 +177,9 @@ def measure(
     return accuracies | {"recommended": recommendation(world, chances, support) == "selector"}
 
 
-def plot(results: dict[tuple[str, str, float], list[dict[str, Any]]], path: Path) -> None:
+def plot(results: dict[tuple[str, str, float], list[dict[str, Any]]], full: int, path: Path) -> None:
     figure = Figure(figsize=(12, 3.8), layout="constrained")
-    calls = [share * TRAIN * PAPER_CALLS for share in SHARES]
+    calls = [share * full for share in SHARES]
     for axes, world in zip(figure.subplots(1, len(REPORTED)), REPORTED, strict=True):
         lines = [(method, method, "selector", "o-") for method in dict.fromkeys(key[1] for key in results)]
         lines += [("fixed list", "advantage", "top_n", "k:"), ("attainable", "advantage", "attainable", "k--")]
@@ -192,18 +197,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--math", default="../shared/data/math/train.jsonl", help="a file, or `math` for the Hub")
     parser.add_argument("--ideas", action="store_true")
+    parser.add_argument("--problems", type=int, default=7500)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
-    problems = [replace(one, id=str(row)) for row, one in enumerate(load_problems(f"{options.math}[:]", "train"))]
+    problems = [
+        replace(one, id=str(row))
+        for row, one in enumerate(load_problems(f"{options.math}[:{options.problems}]", "train"))
+    ]
     features = embed(problems, Path.home() / ".cache" / "parasolve" / f"math-embeddings-{len(problems)}.pt")
     methods: dict[str, tuple[Gather, str, bool]] = {
         "top 5, ties by rank": (every_type(3, PAPER_CALLS), "top_n", False),
         "top 5, random ties": (every_type(3, PAPER_CALLS), "top_n random", False),
         "advantage": (adaptive, "advantage", True),
     }
-    worlds, seeds, shares = REPORTED, range(5), SHARES
+    worlds, seeds, shares = REPORTED, range(options.seeds), SHARES
+    full = training_size(problems) * PAPER_CALLS
     if options.ideas:
-        worlds, seeds, shares = TUNING, range(100, 106), (1 / 15, 1 / 5)  # type: ignore[assignment]
+        worlds, seeds, shares = TUNING, range(100, 100 + options.seeds), (1 / 15, 1 / 5)  # type: ignore[assignment]
         methods |= {
             "three trials, no leaving": (every_type(3, 36), "advantage", True),
             "one trial, no leaving": (every_type(1, 12), "advantage", True),
@@ -215,22 +226,19 @@ def main() -> None:
     results = defaultdict(list)
     for world, kind in worlds.items():
         print(f"\n{world} (simulated): accuracy %, less the fixed list's, times recommended")
-        print(" " * 26 + "".join(f"{round(share * TRAIN * PAPER_CALLS):>18,}" for share in shares))
+        print(" " * 26 + "".join(f"{round(share * full):>18,}" for share in shares))
         for name, method in methods.items():
             print(f"{name:<26}", end="")
             for share in shares:
                 runs = results[world, name, share]
-                runs += [
-                    measure(problems, features, kind, seed, round(share * TRAIN * PAPER_CALLS), method)
-                    for seed in seeds
-                ]
+                runs += [measure(problems, features, kind, seed, round(share * full), method) for seed in seeds]
                 mean = {key: np.mean([run[key] for run in runs]) for key in runs[0]}
                 recommended = sum(run["recommended"] for run in runs)
                 print(f"{mean['selector']:>9.2f} {mean['selector'] - mean['top_n']:+.2f} {recommended:>2}", end="")
             print(flush=True)
         print(", ".join(f"{key} {mean[key]:.2f}" for key in ("original", "random_n", "top_n", "attainable")))
     if options.plot:
-        plot(results, options.plot)
+        plot(results, full, options.plot)
 
 
 if __name__ == "__main__":

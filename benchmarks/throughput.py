@@ -15,7 +15,7 @@ from generation.strategies.prompts import solver_prompt
 from tests.simulated import Simulator
 from tests.worlds import write_jsonl
 
-CONCURRENCY, DELAY, CALLS = 128, 0.5, 3003
+CONCURRENCY, DELAY = 128, 0.5
 LIMIT = CONCURRENCY / DELAY
 
 
@@ -31,14 +31,16 @@ def timed(server: Simulator, name: str, run: Callable[[], Measured]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--math", default=MATH)
+    parser.add_argument("--calls", type=int, default=3003)
     parser.add_argument("--lm-eval", help="the lm_eval program, from `pip install lm-eval[api]`")
     options = parser.parse_args()
-    problems = load_problems(f"{options.math}[:{CALLS}]", "train")
+    problems = load_problems(f"{options.math}[:{options.calls}]", "train")
     with Simulator(problems, record=False) as server, tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         # Each problem takes 39 solver calls. Its paraphrases are made beforehand.
         data = write_jsonl(
-            folder / "few.jsonl", ({"problem": one.text, "answer": one.answers[0]} for one in problems[: CALLS // 39])
+            folder / "few.jsonl",
+            ({"problem": one.text, "answer": one.answers[0]} for one in problems[: options.calls // 39]),
         )
         settings = [*server.settings(), f"data.train={data}", f"out_dir={folder}", f"cache_dir={folder}"]
         parasolve("generation.paraphrase", *settings)

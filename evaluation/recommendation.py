@@ -12,8 +12,9 @@ def recommend(rows: Sequence[dict[str, Any]], comparisons: Sequence[dict[str, An
     """The strategy's name, and the advice in a sentence. The simpler one wins unless the other is clearly better."""
     learned = support >= CLEAR_SUPPORT
     if not rows:
-        name, what = ("selector", "the selector") if learned else ("top_n", "the fixed list")
-        return name, f"Held-out labels favour {what}. Nothing was tested against the original: run evaluation.run."
+        if learned:
+            return "selector", "Held-out labels favour the selector, but it is untested: run evaluation.run."
+        return "top_n", "Use the fixed list until evaluation.run has tested the selector against it."
     helps = {row["strategy"] for row in rows if row["verdict"] == "better"}
     against_list = next(row for row in comparisons if row["against"] == "top_n")
     # One test in forty flatters a selector by chance, so a narrow win needs the labels' backing.

@@ -58,7 +58,9 @@ def _judge(training: Training, best: SelectorModule, parts: Parts) -> None:
     results: dict[str, Any] = {"rows": [], "comparisons": []}
     if parts.test:
         results = training.test(Catalogue(runtime, runtime.solver, selector=str(export)), TESTED, parts.test, record)
-    record.recommendation, record.advice = recommend(results["rows"], results["comparisons"], float(best.support))
+    # Agreeing with top-n labels can mean no more than learning their tie-break, so it counts for nothing.
+    support = float(best.support) if best.hparams["cautious"] else 0.0
+    record.recommendation, record.advice = recommend(results["rows"], results["comparisons"], support)
     print(f"Recommendation: {record.advice} The fixed list is {' '.join(record.ranking[: record.n])}.")
 
 

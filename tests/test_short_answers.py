@@ -1,6 +1,6 @@
 import pytest
 
-from generation.grading.short_answers import chosen_letter, normalise_words, short_answer
+from generation.grading.short_answers import chosen_letter, normalise_words, short_answer, without_restatement
 from generation.problems.problem import Problem
 from tests.test_evaluation import attempt
 
@@ -39,6 +39,20 @@ def test_the_chosen_option(reply, letter):
 )
 def test_exact_match(reply, gold, same):
     assert (normalise_words(short_answer(reply)) == normalise_words(gold)) is same
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("The bridge in Lisbon was designed by Steinman.", "Steinman."),
+        ("It is the Bank of America.", "Bank of America."),
+        ("Lisbon Bridge Company", "Lisbon Bridge Company"),
+        ("It was not Eiffel.", "not Eiffel."),
+        ("Love Is Blind", "Love Is Blind"),
+    ],
+)
+def test_an_opening_that_repeats_the_question_is_dropped(reply, answer):
+    assert without_restatement(reply, "who designed the bridge in lisbon?") == answer
 
 
 def test_any_listed_answer_is_right_and_options_are_never_paraphrased(project):

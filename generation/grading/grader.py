@@ -9,7 +9,7 @@ from pathlib import Path
 
 from generation.grading.compare import quick_verdict
 from generation.grading.extract import extract_answer
-from generation.grading.short_answers import chosen_letter, normalise_words, short_answer
+from generation.grading.short_answers import chosen_letter, normalise_words, short_answer, without_restatement
 from generation.grading.worker import SymbolicWorker
 from generation.llm.cache import Cache, digest
 from generation.llm.chat import Reply
@@ -39,7 +39,8 @@ class Grader:
         if problem.kind == "choice":
             return chosen_letter(reply.text, problem.choices)
         if problem.kind == "qa":
-            return short_answer(reply.text)
+            answer = short_answer(reply.text)
+            return without_restatement(answer, problem.text) if answer and self._flexible else answer
         # The last sentence of a reply that was cut off is no conclusion.
         return extract_answer(reply.text, self._flexible and not reply.cut_off)
 

@@ -11,6 +11,8 @@ LONGEST_ANSWER = 2000
 _LEAD_IN = re.compile(r"\banswer(?: is:?|:)[\s*]*", re.IGNORECASE)
 # A bare capital counts only where it cannot be the word "A" or "I" that opens a sentence.
 _LETTER = re.compile(r"(?:option |choice )?(?:\(([A-Z])\)|([A-Z])(?:[.):,]|$))", re.IGNORECASE)
+_VERBS = {"is", "was", "are", "were"}
+_GLUE = {"it", "the", "a", "an", "by", "in", "on", "at", "to", "for", "of", "from", "called", "named", "located"}
 _SECOND_LETTER = re.compile(r"\W*(?:(?:or|and) )?\(?[A-Z]\)?\W*$")
 
 
@@ -28,6 +30,19 @@ def short_answer(reply: str) -> str | None:
     text = last_box(text) or _LEAD_IN.split(text)[-1]
     line = text.strip().partition("\n")[0][:LONGEST_ANSWER]
     return re.sub(r"\\text\w*\{(.*)\}", r"\1", line).strip(' *"') or None
+
+
+def without_restatement(answer: str, question: str) -> str:
+    """For "The capital of Peru is Lima.", Lima: drops an opening that only repeats the question."""
+    words, asked = answer.split(), set(normalise_words(question).split())
+    start, has_verb = 0, False
+    for at, word in enumerate(normalise_words(word) for word in words[:-1]):
+        if not (word in _VERBS or word in _GLUE or set(word.split()) <= asked):
+            break
+        has_verb = has_verb or word in _VERBS or (word in asked and word.endswith("ed"))
+        if has_verb and (word in _VERBS or word in _GLUE or word.endswith("ed")):
+            start = at + 1
+    return " ".join(words[start:])
 
 
 def chosen_letter(reply: str, choices: Sequence[str]) -> str | None:

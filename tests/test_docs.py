@@ -1,0 +1,170 @@
+"""Runs the samples in the README and docs, with small stand-ins for their data and models.
+
+A `bash`, `python` or `yaml` block is run. An `sh` block is what cannot be: make, which runs this, and torchrun.
+"""
+
+import importlib
+import re
+import shlex
+import shutil
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from configs import loading
+from generation import serve
+from tests.conftest import ROOT, SHARED_DATA, set_up_pearl
+from tests.test_comparisons import copy_the_last_example
+from tests.tiny import save_causal
+from tests.worlds import make_problems, write_jsonl
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(bash|python|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SMALL_BENCHMARKS = {
+    "grading": [],
+    "filter": [],
+    "report": ["--problems=2"],
+    "throughput": ["--calls=39"],
+    "scale": ["--problems=10"],
+    "serving": ["--seconds=0.6"],
+    "selection": ["--problems=150", "--seeds=1"],
+    "validation_cache": [
+        "data.train=MATH[:12]",
+        "data.val=MATH[12:16]",
+        "data.test=MATH[16:20]",
+        "trainer.max_epochs=2",
+    ],
+    "speed": ["--problems=4", "--model=ENCODER", "--only=train"],
+}
+
+
+def commands(block):
+    lines = (shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines())
+    return [(words[2], words[3:]) for words in lines if words]
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text())
+
+
+class Reader:
+    """Follows a page in a folder that has the files and exports which the pages speak of."""
+
+    def __init__(self, project, encoder, t5, cleanup):
+        self.project, self.encoder, self.t5, self.cleanup, self.url = project, encoder, t5, cleanup, ""
+        set_up_pearl(project, t5, train=20)
+        self.questions = [one for one in project.settings if one.startswith("data.")]
+        self.play_pearl = project.server.intercept
+        problems = make_problems(30)
+        project.server.teach(problems)
+        for name, part in (("problems", problems[:24]), ("new", problems[24:])):
+            (project.folder / f"{name}.csv").write_text(
+                "problem,answer\n" + "".join(f"{one.text},{one.answers[0]}\n" for one in part)
+            )
+        write_jsonl(project.folder / "labels.jsonl", [{"problem": one.text, "labels": ["TR"]} for one in problems])
+        write_jsonl(project.folder / "replies.jsonl", [{"gold": "1", "response": "\\boxed{1}"}])
+        self.causal = save_causal(project.folder / "causal")
+
+    def stand_ins(self, module, arguments):
+        """Later settings win, so these go after the page's own."""
+        project, said = self.project, " ".join(arguments)
+        small = [
+            f"cache_dir={project.folder / 'cache'}",
+            "runs=1",
+            "labels.trials=1",
+            "trainer.max_epochs=1",
+            "serve.port=0",
+        ]
+        small += ["trainer.devices=1", "hub.repo_id=null", "overwrite=true", "solvers=[]", "pairs.filter=none"]
+        for role in ("solver", "paraphraser", "verifier", "scorer"):
+            small += [
+                f"{role}.base_url={project.server.url}",
+                f"{role}.model=simulated",
+                f"{role}.api_key_env=OPENAI_API_KEY",
+            ]
+        if module.startswith("rewriter") or "pearl" in said:
+            is_retriever = module.endswith("retriever")
+            project.server.intercept = copy_the_last_example if is_retriever else self.play_pearl
+            model = self.encoder if is_retriever else self.causal if module.endswith("lora") else self.t5
+            return [
+                *small,
+                *self.questions,
+                f"model.name={model}",
+                "benchmarks=[]",
+                "solver.max_tokens=4",
+                "pairs.types=pearl",
+            ]
+        project.server.intercept = lambda *_: None
+        if re.search(r"config=(?!mine)|SVAMP", said):
+            small += [
+                "data.train=problems.csv[:4]",
+                "data.val=problems.csv[4:6]",
+                "data.test=new.csv[:2]",
+                "benchmarks=[]",
+            ]
+        return [*small, f"model.name={self.encoder}", "pilot_problems=3"]
+
+    def run_command(self, module, arguments):
+        command = importlib.import_module(module)
+        if "--help" in arguments:
+            assert "usage:" in self.project.shell(module, "--help").stdout
+            return
+        defaults = [f"out_dir=checkpoints/{module.split('.')[0]}", *getattr(command, "DEFAULTS", ())]
+        loading.load_config(*arguments, defaults=defaults)  # as written, before any stand-in
+        config = loading.load_config(*arguments, *self.stand_ins(module, arguments), defaults=defaults)
+        if command is serve:
+            self.url = self.cleanup.enter_context(serve.serving(config))[0]
+        else:
+            command.main(config)
+
+    def run_python(self, code, monkeypatch):
+        load = loading.load_config
+        with monkeypatch.context() as patch:
+            for name in ("configs.loading.load_config", "evaluation.api.load_config"):
+                patch.setattr(name, lambda *given, **options: load(*given, *self.stand_ins("", given), **options))
+            code = code.replace("answerdotai/ModernBERT-base", str(self.encoder))
+            exec(code.replace("http://127.0.0.1:8080/v1", self.url), {})
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_page_can_be_followed(page, project, encoder, t5, trained, rewritten, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr("generation.sample.remake.bundled_replies", dict)
+    for name, run in (("selector", trained), ("rewriter", rewritten)):
+        shutil.copytree(run.out, f"checkpoints/{name}")
+    with ExitStack() as cleanup:
+        reader = Reader(project, encoder, t5, cleanup)
+        for language, block in blocks(page):
+            if language == "yaml":
+                (project.folder / "mine.yaml").write_text(block)
+                assert loading.load_config("config=mine.yaml").data.train == "problems.csv"
+            elif language == "python":
+                reader.run_python(block, monkeypatch)
+            else:
+                for module, arguments in commands(block):
+                    if not module.startswith("benchmarks."):
+                        reader.run_command(module, arguments)
+
+
+@pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs ../shared/data")
+@pytest.mark.parametrize(
+    "name", sorted(set(re.findall(r"-m benchmarks\.(\w+)", (ROOT / "docs" / "results.md").read_text())))
+)
+def test_a_benchmark_runs_when_small(name, encoder, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    math = str(SHARED_DATA / "math" / "train.jsonl")
+    arguments = [word.replace("ENCODER", str(encoder)).replace("MATH", math) for word in SMALL_BENCHMARKS[name]]
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    importlib.import_module(f"benchmarks.{name}").main()
+    assert re.search(r"\d", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
