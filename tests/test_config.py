@@ -20,9 +20,9 @@ def test_the_paper_recipe_has_the_papers_settings():
     assert (config.solver.backend, config.verifier.model, config.verifier.temperature) == ("vllm", "gpt-4.1-mini", 0)
 
 
-def test_the_efficient_recipe_takes_a_fifth_of_the_papers_calls():
+def test_the_efficient_recipe_takes_a_third_of_the_papers_calls():
     labels = load_config("config=efficient").labels
-    assert (labels.scheme, labels.max_calls) == ("advantage", 6500 * 13 * 3 / 5)
+    assert (labels.scheme, labels.max_calls) == ("advantage", 6500 * 13)
 
 
 def test_the_samples_caps_never_reach_a_users_own_run():

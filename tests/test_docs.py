@@ -76,7 +76,7 @@ class Reader:
             "trainer.max_epochs=1",
             "serve.port=0",
         ]
-        small += ["trainer.devices=1", "hub.repo_id=null", "overwrite=true", "solvers=[]", "pairs.filter=none"]
+        small += ["trainer.devices=1", "overwrite=true", "solvers=[]", "pairs.filter=none"]
         for role in ("solver", "paraphraser", "verifier", "scorer"):
             small += [
                 f"{role}.base_url={project.server.url}",
@@ -143,7 +143,8 @@ def test_a_page_can_be_followed(page, project, encoder, t5, trained, rewritten, 
                 reader.run_python(block, monkeypatch)
             else:
                 for module, arguments in commands(block):
-                    if not module.startswith("benchmarks."):
+                    # An upload needs a token; test_publishing.py makes one to a stand-in Hub.
+                    if not module.startswith("benchmarks.") and "hub.repo_id" not in str(arguments):
                         reader.run_command(module, arguments)
 
 
