@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--math", default=MATH)
     parser.add_argument("--model", default=DEFAULT_ENCODER)
-    parser.add_argument("--problems", type=int, default=192)
+    parser.add_argument("--problems", type=int, default=128)
     parser.add_argument("--only", choices=list(CONTENDERS))
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     options = parser.parse_args()

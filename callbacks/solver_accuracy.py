@@ -58,6 +58,9 @@ class SolverAccuracy(Callback):
 
     def _score(self, trainer: Trainer, picks: Mapping[str, Any]) -> float:
         problems = [problem for problem in self._problems if problem.id in picks]
+        if not problems:
+            log.warning("The trainer's limits left no validation problem, so the accuracy is logged as 0.")
+            return 0.0
         [attempts] = self._attempt("validation", [self._strategy_for(picks)], problems)
         accuracy = _accuracy(attempts)
         others = "".join(

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -20,8 +21,6 @@ from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.pretrained import has_bfloat16
 
-# Trainer arguments that would undo the watching and saving of checkpoints.
-OURS = ("callbacks", "logger", "enable_checkpointing", "barebones", "fast_dev_run")
 SHARED_GPU_FLAG = "--gpu-memory-utilization=0.6"
 EXPECTED_WARNINGS = (
     ".*does not have many workers",  # rows are tokenised once, so workers would have nothing to do
@@ -65,8 +64,15 @@ def build_trainer(config: Config, callbacks: Sequence[Callback], folder: Path, *
         "logger": [CSVLogger(config.out_path, name="logs")],
         "callbacks": [
             *callbacks,
-            EarlyStopping(monitor, mode=mode, patience=config.validation.patience),
-            ModelCheckpoint(filename="best", monitor=monitor, mode=mode, save_weights_only=True, **saving),
+            EarlyStopping(monitor, mode=mode, patience=config.validation.patience, check_on_train_epoch_end=False),
+            ModelCheckpoint(
+                filename="best",
+                monitor=monitor,
+                mode=mode,
+                save_weights_only=True,
+                save_on_train_epoch_end=False,
+                **saving,
+            ),
             ModelCheckpoint(filename="last", **saving),
         ],
     }
@@ -95,8 +101,10 @@ def _free_gpus(config: Config) -> list[int] | str:
 def _check_keys(settings: dict[str, Any]) -> None:
     parameters = inspect.signature(Trainer.__init__).parameters
     for key, value in settings.items():
-        if key in OURS and value != parameters[key].default:
-            raise UserError(f"trainer.{key} cannot be set: the run needs its own checkpoints and logs.")
+        if key == "callbacks":
+            raise UserError("trainer.callbacks cannot be set here. For callbacks of your own, see docs/api.md.")
+        if key == "strategy" and not re.fullmatch(r"auto|ddp(_find_unused_parameters_\w+)?", str(value)):
+            raise UserError(f"trainer.strategy={value} is not supported. Use auto or ddp.")
         if key not in parameters:
             close = difflib.get_close_matches(key, parameters, n=1)
             hint = f"Did you mean trainer.{close[0]}?" if close else "Use an argument of Lightning's Trainer."

@@ -68,6 +68,8 @@ class Training:
             if problems:
                 source = source_of(config.data, part) or f"held out of {public_name(config.data.train)}"  # type: ignore[arg-type]
                 data[part] = f"{public_name(source)}, {len(problems):,} problems"
+        if made_elsewhere := config.data.labels or config.data.pairs:
+            data["train"] = public_name(made_elsewhere)
         return Record(
             self._kind,
             public_name(base_model),
@@ -106,7 +108,7 @@ class Training:
         if not trainer.is_global_zero:
             return None
         if not folder.best.exists():
-            log.warning("No validation ran, so the last weights are exported, not the best.")
+            log.warning("No checkpoint was saved, so the last weights are exported, not the best.")
             return module.cpu()
         folder.mark("trained")
         trainer.strategy.optimizers = []  # their state is twice the model's size

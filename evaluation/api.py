@@ -15,7 +15,7 @@ from generation.problems.loading import typed_problem
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue
-from generation.strategies.deployment import as_measured, deployed_strategy
+from generation.strategies.deployment import as_measured, deployed_strategy, file_settings
 from generation.strategies.strategy import Strategy
 
 __all__ = ["Parasolve", "Solution", "UserError"]
@@ -72,6 +72,7 @@ class Parasolve:
     def compare(self, problems: str, strategies: Sequence[str] = ()) -> dict[str, Any]:
         """What evaluation.run would write to results.json. `problems` is a file, a benchmark or a Hub id."""
         config = deepcopy(self._config)
+        config.data = file_settings(config)
         config.benchmarks, config.strategies = [str(problems)], list(strategies) or config.strategies
         outcomes, notes = evaluate(config, self._runtime)
         return summarise(outcomes, config, notes)

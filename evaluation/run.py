@@ -99,7 +99,8 @@ def _note_on_list(config: Config, catalogue: Catalogue, ranked_on: int) -> str:
         origin = "from fixed_types"
     else:
         origin = "from the selector's training" if config.selector else "Han et al.'s; set data.val to rank your own"
-    return f"The fixed list for {catalogue.solver_name} is {' '.join(catalogue.ranking[: config.n])} ({origin})."
+    codes = " ".join(catalogue.ranking[: catalogue.count(Name("top_n"))])
+    return f"The fixed list for {catalogue.solver_name} is {codes} ({origin})."
 
 
 def main(config: Config) -> None:

@@ -3,6 +3,8 @@
 With selector= or rewriter=, models that you do not name are those that the export was measured with.
 """
 
+from dataclasses import replace
+
 from configs.command import run_command
 from configs.errors import UserError
 from configs.schema import Config
@@ -12,7 +14,7 @@ from generation.problems.parts import load_part
 from generation.runtime import Runtime
 from generation.strategies.attempts import attempt_all
 from generation.strategies.catalogue import Catalogue
-from generation.strategies.deployment import as_measured, deployed_strategy
+from generation.strategies.deployment import as_measured, deployed_strategy, file_settings
 from generation.strategies.strategy import Attempt
 
 DEFAULTS = ["config="]
@@ -21,7 +23,9 @@ DEFAULTS = ["config="]
 def main(config: Config) -> None:
     config = as_measured(config)
     if config.problem is None:
-        problems = load_part(config.data, "test", need_gold=False)
+        problems = load_part(file_settings(config), "test", need_gold=False)
+        if config.data.kind == "qa":  # with no answers to go by, a file is taken for mathematics
+            problems = [one if one.answers or one.choices else replace(one, kind="qa") for one in problems]
     else:
         problems = [typed_problem(config.problem, config.data.kind)]
     with Runtime(config) as runtime:

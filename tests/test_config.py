@@ -26,7 +26,7 @@ def test_the_efficient_recipe_takes_a_third_of_the_papers_calls():
 
 
 def test_the_samples_caps_never_reach_a_users_own_run():
-    assert load_config().trainer == {"max_epochs": 4}
+    assert load_config().trainer == {"max_epochs": 2}
     for own in ("data.train=mine.csv", "data.test=svamp", "solver.model=mine"):
         config = load_config(own)
         assert (config.trainer, config.solver.max_tokens, config.labels.trials, config.runs) == ({}, 2048, 3, 3)

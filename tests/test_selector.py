@@ -196,6 +196,7 @@ def test_the_parts_work_in_a_users_own_trainer(training, encoder):
     [
         ("trainer.max_epoch=3", "Did you mean trainer.max_epochs"),
         ("trainer.max_epochs=many", "wrong type"),
+        ("trainer.strategy=ddp_spawn", "Use auto or ddp"),
         ("trainer.precision=7", "Lightning refuses"),
         ("model.name=/no/such/model", "Cannot load the model"),
         ("data.test=missing.jsonl", "missing.jsonl"),
@@ -208,6 +209,12 @@ def test_a_mistake_is_reported_before_any_call(training, setting, message, monke
     with pytest.raises(UserError, match=message):
         training.run("selector.train", setting)
     assert not training.server.calls
+
+
+@pytest.mark.parametrize("limit", ["trainer.max_steps=1", "trainer.fast_dev_run=true", "trainer.logger=false"])
+def test_lightnings_own_shortcuts_still_end_in_an_export(training, limit):
+    training.run("selector.train", limit)
+    assert len(Selector(str(training.out)).scores(["How many hens?"])[0]) == 12
 
 
 def test_a_dry_run_counts_every_stage_and_calls_nothing(training, capsys):

@@ -65,6 +65,19 @@ def test_an_export_brings_its_settings_but_never_an_address(project, trained, ca
     assert "measured with solver.model=simulated, not other" in caplog.text
 
 
+def test_a_rewriter_brings_its_kind_of_task(project, rewritten, capsys):
+    rows = [{"problem": "who keeps the red hens?"}]
+    for row in (rows[0], rows[0] | {"choices": ["farmer", "pilot"]}):
+        project.run(
+            "generation.solve",
+            f"rewriter={rewritten.out}",
+            f"data.test={write_jsonl(project.folder / 'q.jsonl', [row])}",
+        )
+    open_question, choice = (body["messages"][0]["content"] for body in project.server.bodies)
+    assert open_question.endswith("Question: please say who keeps the red hens?")
+    assert choice.endswith("A. farmer\nB. pilot")
+
+
 def test_the_api_works_while_an_event_loop_is_running(project, trained):
     problems = project.add("test", 30)
     first = problems[0]

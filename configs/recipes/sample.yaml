@@ -9,4 +9,4 @@ pairs:
   types: han  # the bundled paraphrases
   most_each: 6
 trainer:
-  max_epochs: 4
+  max_epochs: 2

@@ -189,7 +189,7 @@ class OpenAIBackend:
             raise CallFailed("the model refused the prompt")
         if finish == "length" and content is None:
             content = ""  # a reasoning model thought until its limit
-        if not isinstance(content, str) or finish in ("error", "abort") or not (content or finish == "length"):
+        if not isinstance(content, str) or finish in ("error", "abort"):
             raise Retry("a reply with no content")
         self._last_success = time.monotonic()
         return Reply(

@@ -31,4 +31,6 @@ async def read_stream(response: aiohttp.ClientResponse, on_text: Callable[[str],
         pass  # judged below, by whether the reply had ended
     if pieces and choice.get("finish_reason") in (None, "error", "abort"):
         raise CallFailed("the reply broke off")  # text that has been passed on cannot be taken back for a retry
-    return json.dumps({"choices": [{**choice, "message": {"content": "".join(pieces)}}], "usage": usage})
+    return json.dumps(
+        {"choices": [{**choice, "message": {"content": "".join(pieces) if choice else None}}], "usage": usage}
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from configs.errors import UserError
 from configs.rules import check_role
-from configs.schema import Config, Role
+from configs.schema import Config, Data, Role
 from generation.exports import export_folder, read_record
 from generation.llm.model import UNKNOWN_SERVER
 from generation.strategies.catalogue import Catalogue
@@ -37,9 +37,14 @@ def as_measured(config: Config) -> Config:
         # A verifier that follows the user's own paraphraser keeps following it.
         if name != "verifier" or not any(key.startswith("paraphraser.") for key in config.given):
             setattr(config, name, _adopt(name, getattr(config, name), measured, config.given))
-    if config.data.kind == "auto" and record.task != "choice":
+    if "data.kind" not in config.given:
         config.data.kind = record.task
     return config
+
+
+def file_settings(config: Config) -> Data:
+    """A file shows its own kind, which may not be the export's."""
+    return config.data if "data.kind" in config.given else replace(config.data, kind="auto")
 
 
 def _adopt(name: str, role: Role, measured: dict[str, Any], given: frozenset[str]) -> Role:
