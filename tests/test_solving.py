@@ -44,6 +44,7 @@ def test_an_export_brings_its_settings_but_never_an_address(project, trained, ca
     export = shutil.copytree(trained.out / "export", project.folder / "export")
     record = json.loads((export / "parasolve.json").read_text())
     record["n"], record["recommendation"], record["advice"] = 2, "top_n", "Use the fixed list."
+    record["verifier"] = record["paraphraser"] | {"temperature": 0}
     record["solver"] |= {"temperature": 0.25, "base_url": "http://127.0.0.1:9/v1", "api_key_env": "HOME"}
     (export / "parasolve.json").write_text(json.dumps(record))
     bare = [f"cache_dir={project.folder}", f"selector={export}"]
@@ -58,6 +59,7 @@ def test_an_export_brings_its_settings_but_never_an_address(project, trained, ca
         "model": "simulated",
         "temperature": 0.25,
     }
+    assert (project.server.calls["verifier"], {body["model"] for body in project.server.bodies}) == (2, {"simulated"})
     assert "Use the fixed list." in caplog.text
     assert "was measured with" not in caplog.text
     with Parasolve(*bare, *addresses, "solver.model=other") as parasolve:

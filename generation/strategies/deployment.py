@@ -35,7 +35,7 @@ def as_measured(config: Config) -> Config:
             config.verify.judge = bool(record.verifier)
     for name, measured in roles.items():
         # A verifier that follows the user's own paraphraser keeps following it.
-        if name != "verifier" or not any(key.startswith("paraphraser.") for key in config.given):
+        if name != "verifier" or "paraphraser.model" not in config.given:
             setattr(config, name, _adopt(name, getattr(config, name), measured, config.given))
     if "data.kind" not in config.given:
         config.data.kind = record.task
