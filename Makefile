@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/pip install --quiet --no-compile -c constraints.txt -e
 
+# pip compiles nothing, so Python must keep what it compiles, or every process spends seconds on it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint
 
 demo: .venv/installed
