@@ -1,13 +1,13 @@
 # PEARL scaled down to two cores: a real run on ComplexQuestions. The commands are in docs/results.md.
 data:
-  train: ../shared/data/compq/compQ.train.release[:240]
-  val: ../shared/data/compq/compQ.train.release[240:270]
+  train: ../shared/data/compq/compQ.train.release[:200]
+  val: ../shared/data/compq/compQ.train.release[200:230]
   test: ../shared/data/compq/compQ.test.release
 solver: {model: HuggingFaceTB/SmolLM2-360M-Instruct, temperature: 0, max_tokens: 20}
 paraphraser: {model: HuggingFaceTB/SmolLM2-360M-Instruct, max_tokens: 32}
 verify: {regenerations: 0}
-pairs: {types_each: 3}
-retrieval: {questions: 32, candidates: 6, positives: 2, negatives: 2, examples: 3}
+pairs: {types_each: 5}
+retrieval: {questions: 48, candidates: 6, positives: 2, negatives: 2, examples: 3}
 runs: 1
 optim: {batch_size: 4}
 trainer: {max_epochs: 3}

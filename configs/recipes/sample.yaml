@@ -7,6 +7,6 @@ labels:
   trials: 2  # as many as the bundled attempts hold
 pairs:
   types: han  # the bundled paraphrases
-  most_each: 6
+  most_each: 3
 trainer:
   max_epochs: 2

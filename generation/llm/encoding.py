@@ -8,9 +8,10 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from generation.llm.batching import by_length
+from generation.llm.packing import for_inference
 from generation.llm.pretrained import best_device, load_pretrained, pad_right
 
-BATCH_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 32768}
+BATCH_TOKENS = {"cpu": 512, "mps": 4096, "cuda": 32768}
 
 
 def mean_state(output: Any, mask: Tensor) -> Tensor:
@@ -18,20 +19,9 @@ def mean_state(output: Any, mask: Tensor) -> Tensor:
     return torch.nn.functional.normalize((output.last_hidden_state * mask[..., None]).sum(dim=1).float())
 
 
-class _OneDnnLinear(torch.nn.Linear):
-    """The same float32 product through oneDNN, which unlike MKL uses AVX-512 on AMD's processors too."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
-
-
 class Encoder:
     def __init__(self, name: str, loader: Any = AutoModel) -> None:
-        self.model = load_pretrained(loader, name, dtype=torch.float32).to(best_device()).eval()
-        if self.model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512":
-            for layer in self.model.modules():
-                if type(layer) is torch.nn.Linear and torch.backends.mkldnn.is_available():
-                    layer.__class__ = _OneDnnLinear
+        self.model = for_inference(load_pretrained(loader, name, dtype=torch.float32).to(best_device()))
         self._tokenizer = load_pretrained(AutoTokenizer, name)
         self._longest = min(
             self._tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 512)
