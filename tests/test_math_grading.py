@@ -31,10 +31,11 @@ SAME = r"""
 0.30000000000000004 | 0.3 | .30
 8 | 8 apples | 8\text{ m} | 8cm | 8 km/h | 8\,\mathrm{m/s^2} | 8 \text{ sq. ft.} | \text{eight} | 2^3 | ∛512
 14\text{ cm}^2 | 14 | 14\text{ square centimetres} | 14 cm² | 14\text{ square units} | 14\text{ cm^2}
-20\% | 20 | 0.2 | \frac15 | 20 percent | 20.0 \%
+20\% | 20 | 0.2 | \frac15 | 20 percent | 20\text{ per cent} | 20.0 \%
 66\frac23\% | \frac{200}{3}\% | \frac23
 48^\circ | 48 | 48° | 48\text{ degrees} | 48^{\circ}\text{C} | \angle ABC = 48\degree
--\frac{11}{4} | -2\frac34 | -2 3/4 | −2¾ | \frac{-22}{8} | -2.75
+-\frac{11}{4} | -2\frac34 | -2 3/4 | −2¾ | \frac{-22}{8} | -2.75 | -\nicefrac{11}{4}
+-3 | \sqrt[3]{-27} | \sqrt[5]{-243} | 6\sqrt[3]{-\frac18}
 \frac{2\pi}{3} | 2\frac{\pi}{3} | 2π/3 | \frac23\pi\text{ radians} | 2*pi/3
 2\sqrt{10} | 2√10 | \sqrt{40} | 2\sqrt(10) | 2sqrt(10) | 6.324555 | \frac{20}{\sqrt{10}} \text{ feet}
 1+\sqrt2 | \sqrt{3+2\sqrt2} | \frac{1}{\sqrt2-1}

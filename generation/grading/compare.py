@@ -17,9 +17,20 @@ from generation.grading.quantities import (
 
 MAX_LENGTH = 1000  # characters; longer answers match only if they are written alike
 MAX_STEPS = 200  # pairs of parts that one comparison looks at before it is left to the worker
-_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_INTEGER = re.compile("-?[0-9]+")
 
 Check = Callable[[str, str], bool | None]
+
+
+def plain_verdict(gold: str, answer: str) -> bool | None:
+    """Settles most answers, for less than it costs to look a verdict up."""
+    if gold.split() == answer.split():
+        return bool(gold.strip())
+    if max(len(gold), len(answer)) > MAX_LENGTH:
+        return False
+    if _INTEGER.fullmatch(gold) and _INTEGER.fullmatch(answer):
+        return int(gold) == int(answer)
+    return None
 
 
 def quick_verdict(gold: str, answer: str) -> bool | None:
@@ -29,12 +40,8 @@ def quick_verdict(gold: str, answer: str) -> bool | None:
 
 def verdict(gold: str, answer: str, symbolic: Check, steps: float = float("inf")) -> bool | None:
     """Compares part by part, and hands `symbolic` the single expressions that are still in doubt."""
-    if gold.split() == answer.split():
-        return bool(gold.strip())
-    if max(len(gold), len(answer)) > MAX_LENGTH:
-        return False
-    if _PLAIN_NUMBER.fullmatch(gold) and _PLAIN_NUMBER.fullmatch(answer):  # most answers, so worth a short cut
-        return abs(Fraction(gold) - Fraction(answer)) <= tolerance(gold, answer)
+    if (plain := plain_verdict(gold, answer)) is not None:
+        return plain
     gold, answer = normalise(gold), normalise(answer)
     if not gold or not answer:
         return False

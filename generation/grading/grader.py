@@ -3,11 +3,11 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from generation.grading.compare import quick_verdict
+from generation.grading.compare import plain_verdict, quick_verdict
 from generation.grading.extract import extract_answer
 from generation.grading.short_answers import chosen_letter, normalise_words, short_answer, without_restatement
 from generation.grading.worker import SymbolicWorker
@@ -30,7 +30,6 @@ class Grader:
         self._store, self._flexible = store, flexible
         self._worker = SymbolicWorker()
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="parasolve-grader")
-        self._quick_verdict = lru_cache(maxsize=4096)(quick_verdict)
         self._checks: dict[bytes, asyncio.Future[bool | None]] = {}
 
     def answer(self, problem: Problem, reply: Reply) -> str | None:
@@ -53,24 +52,28 @@ class Grader:
     async def same(self, problem: Problem, gold: str, answer: str) -> bool:
         if problem.kind != "math":
             return normalise_words(gold) == normalise_words(answer)
-        verdict = self._quick_verdict(gold, answer)
-        return await self._same_symbolically(gold, answer) if verdict is None else verdict
+        if (verdict := plain_verdict(gold, answer)) is not None:
+            return verdict
+        key = digest(grader_version(), gold, answer)
+        if (verdict := self._store.verdict(key)) is not None:
+            return verdict
+        if (verdict := quick_verdict(gold, answer)) is None:
+            verdict = await self._symbolic_verdict(key, gold, answer)
+        if verdict is None:
+            log.warning("Could not compare %.60r with %.60r in time; counted as different.", answer, gold)
+            return False
+        self._store.keep_verdict(key, verdict)
+        return verdict
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
         self._worker.close()
 
-    async def _same_symbolically(self, gold: str, answer: str) -> bool:
-        key = digest(grader_version(), gold, answer)
-        if (stored := self._store.verdict(key)) is not None:
-            return stored
+    async def _symbolic_verdict(self, key: bytes, gold: str, answer: str) -> bool | None:
         if key not in self._checks:
             loop = asyncio.get_running_loop()
             self._checks[key] = loop.run_in_executor(self._thread, self._worker.equivalent, gold, answer)
         verdict = await asyncio.shield(self._checks[key])
-        if verdict is None:  # stays in _checks, so that this run tries it only once
-            log.warning("Could not compare %.60r with %.60r in time; counted as different.", answer, gold)
-            return False
-        self._store.keep_verdict(key, verdict)
-        self._checks.pop(key, None)
+        if verdict is not None:  # an overrun stays, so that this run tries it only once
+            self._checks.pop(key, None)
         return verdict

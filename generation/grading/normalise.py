@@ -30,7 +30,7 @@ _LAYOUT = [
     (r"\\!", ""),
     (r"\\[,;: ]|\\q?quad|~|\s", " "),
     (r" +", " "),
-    (r"\\[dtc]frac", r"\\frac"),
+    (r"\\(?:[dtcs]|nice)frac", r"\\frac"),
     (r"\\[dt]binom", r"\\binom"),
     (r"\\(?:times|ast)(?![a-zA-Z])", r"\\cdot "),
     (r"\\div(?![a-zA-Z])", "/"),
@@ -46,6 +46,7 @@ _LAYOUT = [
     (r"\\(?:emptyset|varnothing)", r"\\{\\}"),
     (r"\^ ?(?:\\circ|\{ ?\\circ ?\})|\\(?:text)?degree", "°"),
     (r"\\%", "%"),
+    (r"\bper cent\b", "percent"),
     (r"\+ ?/ ?-", r"\\pm "),
 ]
 _SPELLING = [

@@ -16,6 +16,7 @@ _MENDS = [
     (r"¶", r"\\\\"),
     (r"\{matrix\}", "{pmatrix}"),
     (r"(?<![\d.])0+(?=\d)", ""),
+    (r"(\\sqrt\[\d*[13579]\])\{-([\d./]+|\\frac\{\d+\}\{\d+\})\}", r"(-\1{\2})"),  # the real root, not SymPy's
     (r"([\d.]+) ?°", r"(\1\\cdot\\frac{\\pi}{180})"),
     (r"(?<![\d.])(\d+) ?(\\frac\{\d+\}\{\d+\})", r"(\1+\2)"),
     (r"((?<![\\a-zA-Z])[a-zA-Z]+(?<![fgh])|\\pi) ?\(", r"\1\\cdot("),  # x(x+1) is no function call

@@ -74,9 +74,10 @@ def _plain(number: str) -> str:
     return f"{whole.lstrip('0') or 0}.{decimals}".rstrip("0").rstrip(".")
 
 
-def numbers(text: str) -> set[str]:
+@lru_cache(maxsize=1024)
+def numbers(text: str) -> frozenset[str]:
     """The numbers written in digits, each in one spelling."""
-    return set(map(_plain, _NUMBER.findall(prose(text))))
+    return frozenset(map(_plain, _NUMBER.findall(prose(text))))
 
 
 def spelled_numbers(text: str) -> set[str]:

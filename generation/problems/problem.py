@@ -1,6 +1,6 @@
 """The unit of work: one question and what is known about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["math", "qa", "choice"]
@@ -24,4 +24,4 @@ class Problem:
         return self.choices[ord(self.answers[0]) - ord("A")] if self.kind == "choice" else self.answers[0]
 
     def without_gold(self) -> "Problem":
-        return replace(self, answers=())
+        return Problem(self.id, self.text, (), self.choices, self.subject, self.level, self.kind)
