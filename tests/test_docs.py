@@ -64,6 +64,7 @@ class Reader:
             )
         write_jsonl(project.folder / "labels.jsonl", [{"problem": one.text, "labels": ["TR"]} for one in problems])
         write_jsonl(project.folder / "replies.jsonl", [{"gold": "1", "response": "\\boxed{1}"}])
+        shutil.copytree(ROOT / "benchmarks", project.folder / "benchmarks")
         self.causal = save_causal(project.folder / "causal")
 
     def stand_ins(self, module, arguments):
@@ -83,7 +84,7 @@ class Reader:
                 f"{role}.model=simulated",
                 f"{role}.api_key_env=OPENAI_API_KEY",
             ]
-        if module.startswith("rewriter") or "pearl" in said:
+        if module.startswith("rewriter") or re.search("pearl|compq", said):
             is_retriever = module.endswith("retriever")
             project.server.intercept = copy_the_last_example if is_retriever else self.play_pearl
             model = self.encoder if is_retriever else self.causal if module.endswith("lora") else self.t5

@@ -218,6 +218,12 @@ def test_overlap_ignores_case_and_space_but_not_options():
     assert overlap(first, second) == second[:1]
 
 
+def test_letter_case_splits_no_subject_and_accents_have_one_form():
+    rows = [row | {"subject": name} for row, name in zip(SUMS, ["sums", "Sums", "Sums", None], strict=False)]
+    assert [one.subject for one in load(rows)] == ["Sums", "Sums", "Sums", None]
+    assert load([{"problem": "Zoe\u0308?", "answer": 1}]) == load([{"problem": "Zo\u00eb?", "answer": 1}])
+
+
 def test_the_sample_loads_without_heavy_imports():
     code = (
         "import sys; from generation.problems.loading import load_problems\n"

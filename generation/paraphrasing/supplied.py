@@ -1,5 +1,6 @@
 """Paraphrases that no model need write: a reviewer's, a file's, and the bundled sample's."""
 
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
@@ -26,13 +27,13 @@ class Supplied:
         self._text_of_id: dict[str, str] = {}
 
     def add(self, paraphrase: Paraphrase, *, text: str | None = None, id: str = "") -> None:
-        table, key = (self._by_text, " ".join(text.split())) if text else (self._by_id, id)
+        table, key = (self._by_text, _spelling(text)) if text else (self._by_id, id)
         known = table[key, paraphrase.type]
         if not any(other.text == paraphrase.text or other.source != paraphrase.source for other in known):
             known.append(paraphrase)
 
     def find(self, problem: Problem, code: str, variant: int) -> Paraphrase | None:
-        found = self._by_text.get((" ".join(problem.text.split()), code))
+        found = self._by_text.get((_spelling(problem.text), code))
         if not found:
             found = self._by_id.get((problem.id, code), [])
             if found and self._text_of_id.setdefault(problem.id, problem.text) != problem.text:
@@ -41,6 +42,10 @@ class Supplied:
                     "data.paraphrases holds. Give that file a problem column, or make the ids differ."
                 )
         return found[variant] if variant < len(found) else None
+
+
+def _spelling(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def supplied_paraphrases(config: Config) -> Supplied:

@@ -107,15 +107,16 @@ def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
         kind = "choice" if any(options) else "qa" if _mostly_words(answers) else "math"
     if kind == "choice":
         answers = gold_letters(list(zip(rows, options, answers, strict=True)))
+    subjects = _one_spelling([layout.note(row, "subject") for row in rows])
     entries = []
-    for row, text, gold, choices in zip(rows, texts, answers, options, strict=True):
+    for row, text, gold, choices, subject in zip(rows, texts, answers, options, subjects, strict=True):
         if kind == "math" and gold and _SHEET_DATE.fullmatch(gold[0]):
             raise UserError(
                 f"{row.where}: the answer {gold[0]} may be a fraction turned into a date. "
                 "Format the column as text and retype it; if it is a date, write it as in 2 May."
             )
         given = layout.note(row, "id")
-        subject, level = layout.note(row, "subject"), layout.level(row)
+        level = layout.level(row)
         problem = Problem(given or "", text, gold, tuple(choices.values()), subject, level, cast(Kind, kind))
         if not given:
             problem = replace(problem, id=_digest("\n".join((text, *problem.choices)))[:12])
@@ -132,6 +133,12 @@ def _text(row: Row, layout: Layout) -> str:
     if re.search("[\ud800-\udfff]", text):
         raise UserError(f"{row.where}: the problem holds half of a \\u escape pair. Retype that character.")
     return text
+
+
+def _one_spelling(names: list[str | None]) -> list[str | None]:
+    """Algebra and algebra are one group in the results, under the commoner spelling."""
+    spellings = {name.casefold(): name for name, _ in reversed(Counter(filter(None, names)).most_common())}
+    return [name and spellings[name.casefold()] for name in names]
 
 
 def _mostly_words(answers: list[tuple[str, ...]]) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -77,7 +78,7 @@ class Row:
         if isinstance(value, float):
             number = Decimal(getattr(value, "digits", repr(value)))
             return re.sub(r"\.0+$", "", f"{number:f}") if abs(number.adjusted()) < 400 else str(number)
-        text = str(value).replace("\r\n", "\n").replace("\xa0", " ")
+        text = unicodedata.normalize("NFC", str(value)).replace("\r\n", "\n").replace("\xa0", " ")
         if lost := _lost_command(text):
             message = (
                 f"{self.where}: \\{lost} was written with one backslash and became a control character. "
