@@ -141,6 +141,7 @@ def recommendation(world: World, chances: dict[str, Any], support: float) -> str
         {
             "strategy": one,
             "against": other,
+            "problems": difference.problems,
             "delta": difference.delta,
             "p_adjusted": p,
             "verdict": statistics.verdict(difference, p),

@@ -104,7 +104,10 @@ class Training:
             resume = folder.last if folder.state == "training" else None
             if resume and trainer.is_global_zero:
                 log.info("Resuming from %s.", resume)
-            trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+            try:
+                trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+            except SystemExit as ending:  # Lightning turns Ctrl-C into a bare status 1
+                raise ending.__context__ if isinstance(ending.__context__, KeyboardInterrupt) else ending from None
         if not trainer.is_global_zero:
             return None
         if not folder.best.exists():

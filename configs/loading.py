@@ -68,7 +68,9 @@ def recipe_names() -> list[str]:
 def _split(arguments: Sequence[str]) -> dict[str, str]:
     for argument in arguments:
         if "=" not in argument or argument.startswith("-"):
-            raise UserError(f"Cannot read '{argument}'. Write settings as key=value, without dashes.")
+            is_file = argument.endswith((".yaml", ".yml"))
+            fix = "Name a file of settings as config=FILE" if is_file else "Write settings as key=value, without dashes"
+            raise UserError(f"Cannot read '{argument}'. {fix}.")
     return dict(argument.split("=", 1) for argument in arguments)
 
 

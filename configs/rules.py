@@ -66,10 +66,15 @@ def check_config(config: Config) -> None:
         _check_choice(key, attrgetter(key)(config), allowed)
     for key, bounds in RANGES.items():
         _check_range(key, attrgetter(key)(config), *bounds)
-    for name in ("solver", "paraphraser", "verifier", "scorer"):
-        check_role(name, getattr(config, name))
-    for solver in config.solvers:
-        check_role("solvers", solver)
+    roles = [(name, getattr(config, name)) for name in ("solver", "paraphraser", "verifier", "scorer")]
+    roles += [("solvers", solver) for solver in config.solvers]
+    for name, role in roles:
+        check_role(name, role)
+    if config.budget.dollars is not None and not any(role.is_priced for _, role in roles):
+        raise UserError(
+            "budget.dollars would stop nothing, since no model has a price. Set input_price and output_price "
+            "for the solver or paraphraser, or use budget.calls."
+        )
 
 
 def _check_choice(key: str, value: str, allowed: tuple[str, ...]) -> None:

@@ -28,6 +28,10 @@ class Role:
     vllm_program: str = "vllm"  # may be in another environment
     vllm_args: list[str] = field(default_factory=list)  # engine flags for `vllm serve`
 
+    @property
+    def is_priced(self) -> bool:
+        return bool(self.input_price or self.output_price)
+
 
 @dataclass
 class Data:
@@ -155,7 +159,7 @@ class Config:
     lora: str | None = None  # an export folder or Hub id
     retrievers: dict[str, str] = field(default_factory=dict)  # a name to use in strategies: its export
     strategy: str | None = None  # solve, serve; unset: the export's own, or else original
-    problem: str | None = None  # solve: one problem, in place of data.test
+    problem: str | None = None  # solve, predict: one problem, in place of data.test
     checkpoint: str | None = None  # export: the checkpoint; unset: the best in out_dir
     pilot_problems: int = 100  # selector.pilot: the size of its sample
     data: Data = field(default_factory=Data)

@@ -69,11 +69,12 @@ class Parasolve:
         grader = self._runtime.grader
         return self._runtime.run(grader.is_correct(problem, grader.answer(problem, Reply(reply, "stop", 0, 0))))
 
-    def compare(self, problems: str, strategies: Sequence[str] = ()) -> dict[str, Any]:
+    def compare(self, problems: str, strategies: str | Sequence[str] = ()) -> dict[str, Any]:
         """What evaluation.run would write to results.json. `problems` is a file, a benchmark or a Hub id."""
         config = deepcopy(self._config)
+        named = [strategies] if isinstance(strategies, str) else list(strategies)
         config.data = file_settings(config)
-        config.benchmarks, config.strategies = [str(problems)], list(strategies) or config.strategies
+        config.benchmarks, config.strategies = [str(problems)], named or config.strategies
         outcomes, notes = evaluate(config, self._runtime)
         return summarise(outcomes, config, notes)
 

@@ -2,13 +2,15 @@
 
 import logging
 from pathlib import Path
+from typing import cast
 
 from configs.command import run_command
 from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.chat import Reply
 from generation.outputs import json_line
-from generation.problems.problem import Problem
+from generation.problems.loading import kind_of_answers
+from generation.problems.problem import Kind, Problem
 from generation.problems.rows import Row, canonical
 from generation.problems.tables import read_rows
 from generation.runtime import Runtime
@@ -29,7 +31,10 @@ def main(config: Config) -> None:
     for row in rows:
         if not row.column(*REPLY_COLUMNS):
             raise UserError(f"{row.where}: the row has no response. Add one, or delete the row.")
-    problems = [_problem(row, config.data.kind) for row in rows]
+    golds = [_golds(row) for row in rows]
+    kind = kind_of_answers(golds) if config.data.kind == "auto" else cast(Kind, config.data.kind)
+    problems = [_problem(row, gold, kind) for row, gold in zip(rows, golds, strict=True)]
+    unanswered = []
     with Runtime(config) as runtime:
 
         async def grade(job: tuple[Row, Problem]) -> bool | None:
@@ -37,6 +42,8 @@ def main(config: Config) -> None:
             text = row.get(*REPLY_COLUMNS)
             reply = Reply("" if text is None else str(text), str(row.get("finish_reason") or "stop"), 0, 0)
             answer = runtime.grader.answer(problem, reply)
+            if answer is None:
+                unanswered.append(row.where)
             return await runtime.grader.is_correct(problem, answer) if problem.answers else None
 
         verdicts = runtime.map("grade", grade, list(zip(rows, problems, strict=True)))
@@ -45,20 +52,23 @@ def main(config: Config) -> None:
         print(json_line(cells | {"correct": verdict}))
     skipped = verdicts.count(None)
     log.info(
-        "%d of %d are correct; %d more have no usable gold.",
-        verdicts.count(True),
-        len(rows) - skipped,
-        skipped,
+        "Graded as data.kind=%s: %d of %d are correct; %d more have no usable gold.",
+        *(kind, verdicts.count(True), len(rows) - skipped, skipped),
     )
+    if unanswered:
+        log.warning("No answer could be read in %d replies, such as %s.", len(unanswered), unanswered[0])
 
 
-def _problem(row: Row, kind: str) -> Problem:
+def _golds(row: Row) -> tuple[str, ...]:
     gold = row.get(row.column(*GOLD_COLUMNS) or "gold")
-    answers = tuple(filter(None, map(row.as_text, gold if isinstance(gold, list) else [gold])))
+    return tuple(filter(None, map(row.as_text, gold if isinstance(gold, list) else [gold])))
+
+
+def _problem(row: Row, answers: tuple[str, ...], kind: Kind) -> Problem:
     if kind == "choice":
         choices = row.get("choices")
         return Problem(row.where, "", answers, tuple(choices if isinstance(choices, list) else "ABCDE"), kind="choice")
-    return Problem(row.where, "", answers, kind="qa" if kind == "qa" else "math")
+    return Problem(row.where, str(row.get("problem", "question") or ""), answers, kind=kind)
 
 
 if __name__ == "__main__":

@@ -79,6 +79,8 @@ def _remarks(row: dict[str, Any]) -> list[str]:
     if row["leaked_problems"] and row["delta_without_leaks"] is not None:
         leaks = f"the {row['leaked_problems']} problems whose rewording leaks the answer"
         remarks.append(f"{points(row['delta_without_leaks'])} without {leaks}")
+    if row["verdict"] == "unclear" and row["ci95"][0] * row["ci95"][1] > 0:
+        remarks.append("its interval leaves out zero, but the verdict also allows for the number of comparisons")
     if row["problems_to_settle"]:
         remarks.append(f"about {row['problems_to_settle']:,} problems would settle it")
     return remarks

@@ -25,4 +25,5 @@ def recommend(rows: Sequence[dict[str, Any]], comparisons: Sequence[dict[str, An
         return "selector", f"Use the selector: it beats the original, and on {basis} the fixed list too."
     if helps & {"top_n", "selector"}:
         return "top_n", "Use the fixed list: paraphrases help, and the selector is not clearly better than the list."
-    return "original", "Use the original alone: neither the selector nor the fixed list is clearly better."
+    tested = f"on {against_list['problems']:,} test problems"
+    return "original", f"Use the original alone: {tested}, neither the selector nor the fixed list is clearly better."

@@ -26,5 +26,5 @@ def print_estimate(meter: Meter) -> None:
     console = Console(width=120, markup=False, highlight=False)
     console.print(table)
     console.print("Tokens are estimates. Paraphrases that fail their checks add calls, for they are written again.")
-    if not any(tally.usage.dollars for tally in meter.tallies.values()):
-        console.print("For a cost, set input_price and output_price (dollars a million tokens) for each model.")
+    if free := sorted({role for (*_, role), tally in meter.tallies.items() if tally.calls and not tally.usage.dollars}):
+        console.print(f"For a cost, set input_price and output_price (dollars a million tokens): {', '.join(free)}.")

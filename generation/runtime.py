@@ -84,6 +84,8 @@ class Runtime:
         key = digest(loaded if role.backend in ("transformers", "vllm") else (name, asdict(role)))
         if key not in self._backends:
             self._backends[key] = make_backend(name, role, self.out_dir)
+        if self.config.budget.dollars is not None and role.backend == "openai" and not role.is_priced:
+            log.warning("The %s has no input_price or output_price, so budget.dollars takes it to be free.", name)
         bundled = bundled_replies() if role.backend == "transformers" else None
         options: dict[str, Any] = {
             "seed": self.config.seed,

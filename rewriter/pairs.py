@@ -58,9 +58,8 @@ def build_pairs(runtime: Runtime, problems: Sequence[Problem]) -> list[Pair]:
     write_rows(config.out_path / "wordings.jsonl", rows)
     write_rows(config.out_path / "pairs.jsonl", ({"format": FORMAT, **pair._asdict()} for pair in pairs))
     faults = Counter(one.fault for one in wordings if one.fault)
-    log.info(
-        "Wrote %d pairs to %s. Paraphrases dropped: %s.", len(pairs), config.out_path / "pairs.jsonl", dict(faults)
-    )
+    dropped = ", ".join(f"{count} {fault}" for fault, count in faults.most_common()) or "none"
+    log.info("Wrote %d pairs to %s. Paraphrases dropped: %s.", len(pairs), config.out_path / "pairs.jsonl", dropped)
     if not pairs:
         log.warning("There are no pairs: on each question the target got every wording right, or every one wrong.")
     return pairs

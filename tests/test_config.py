@@ -69,6 +69,8 @@ def test_a_file_extends_a_recipe(tmp_path):
         ("solver=gpt", "group of settings"),
         ("grading=loose", "Choose from: flexible, strict"),
         ("--seed", "key=value"),
+        ("mine.yaml", "config=FILE"),
+        ("budget.dollars=5", "no model has a price"),
         ("config=papr", "neither a file nor a recipe"),
         ("solver.base_url=localhost:8000", "must be an address"),
         ("solver.api_key_env=sk-abc", "not the key itself"),

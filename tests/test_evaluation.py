@@ -182,3 +182,9 @@ def test_grade_sets_correct_and_keeps_the_rest(project, capsys):
         assert read_jsonl(capsys.readouterr().out) == [
             row | {"correct": v} for row, v in zip(rows, verdicts, strict=True)
         ]
+
+
+def test_grade_takes_golds_in_words_for_open_questions(project, capsys):
+    rows = [{"gold": "São Paulo", "response": "Sao Paulo."}, {"gold": "The Beatles", "response": "Abba"}]
+    project.run("evaluation.grade", f"replies={write_jsonl(project.folder / 'replies.jsonl', rows)}")
+    assert [row["correct"] for row in read_jsonl(capsys.readouterr().out)] == [True, False]

@@ -182,6 +182,16 @@ def test_thinking_is_dropped(reply):
         ("Halving 32 gives us 16.", "16"),
         ("So, adding 9 to both sides: $x = 16$.", "x = 16"),
         ("So $a=1$, $b=2$, and $c=3$.", None),
+        ("The answer is negative 7.", "-7"),
+        ("The answer is minus 7 degrees.", "-7"),
+        ("So the change is –7.", "-7"),
+        ("So it takes 7–8 days.", None),
+        ("So the side is √7 cm long.", "√7"),
+        ("16", "16"),
+        ("16 pears.", "16"),
+        (r"\frac{1}{7}", r"\frac{1}{7}"),
+        ("7 or more", None),
+        ("7 days make up a week.", None),
         ("A week has 7 days.", None),
         ("So there are 7 days. I cannot solve the rest.", None),
         ("The answer is 7 or 8.", None),
@@ -206,6 +216,14 @@ def test_thinking_is_dropped(reply):
 def test_stated_answers(reply, answer):
     assert extract_answer(reply, flexible=True) == answer
     assert extract_answer(reply, flexible=False) is None
+
+
+@pytest.mark.parametrize(
+    "said", ["the square root of 7", "7 and a half", "7 squared", "7 factorial", "7 pi", "half of 7", "7 tenths", "- 7"]
+)
+def test_words_that_change_a_stated_number_are_not_dropped(worker, said):
+    for reply in (f"The answer is {said}.", f"So the length is {said} inches."):
+        assert not worker.equivalent("7", extract_answer(reply, flexible=True) or "")
 
 
 @pytest.mark.parametrize("piece", ["{", "(", "7", " ", "$", "1,", "\\", r"\boxed{", "<think>", r"\pm1", r"\frac"])

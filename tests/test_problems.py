@@ -154,6 +154,7 @@ def test_mapped_columns():
         ([{"problem": "Q?", "answer": ""}], {}, "no problem has a usable answer"),
         ([{"problem": "x" * 100_001, "answer": 1}], {}, "limit of 100,000 characters"),
         ([*SUMS, {"problem": "Halve 1.", "answer": "2-Jan"}], {}, "line 21: .*turned into a date"),
+        ([{"problem": "Q?", "answer": "1.23457E+11"}], {}, "line 1: .*spreadsheet rounded"),
         ([{"problem": "Q?", "choices": ["x", "y"], "answer": 1}], {}, "from 0 or from 1"),
         ([{"problem": "Q?", "choices": "['x' 'y']", "answer": "A"}], {}, "cannot read the options"),
         ([{"problem": "Q?", "option1": "2", "option2": "1", "answer": 1}], {}, "number or its text"),

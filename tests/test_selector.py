@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import signal
 
 import pytest
 import torch
@@ -111,6 +112,15 @@ def test_resumes_after_a_failure_to_the_same_weights(training, monkeypatch):
     torch.testing.assert_close(resumed, whole)
 
 
+def test_ctrl_c_in_training_stays_an_interrupt(training, monkeypatch):
+    monkeypatch.setattr(SelectorModule, "training_step", lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            training.run("selector.train")
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # Lightning leaves it ignored
+
+
 def test_a_failure_in_the_test_does_not_train_again(training):
     tested = [problem.text for problem in make_problems(6, "test")]
     training.server.intercept = lambda body, _: error(402, "No credit") if tested[0] in str(body) else None
@@ -171,8 +181,9 @@ def test_predict_and_export_work_on_their_own(trained, project, capsys):
     capsys.readouterr()
     for export in (project.out / "export", trained.out / "export"):
         project.run("selector.predict", f"selector={export}", f"data.test={questions}")
-    ours, theirs = read_jsonl(capsys.readouterr().out)
-    assert ours == theirs
+    project.run("selector.predict", f"selector={export}", "problem=Bo counts 5 goats. How many?")
+    ours, theirs, typed = read_jsonl(capsys.readouterr().out)
+    assert ours == theirs == typed | {"id": "007"}
     assert ours["id"] == "007"
     assert ours["types"] == sorted(ours["scores"], key=ours["scores"].get, reverse=True)[:5]
     with pytest.raises(UserError, match="overwrite=true"):

@@ -8,10 +8,17 @@ _MATH = r"\$\$.+?\$\$|\\\[.+?\\\]|\\\(.+?\\\)|(?<!\\)\$(?!\s)(?:\\.|[^$\\\n])+(?
 _PADDED_MATH = r"(?<![\\\d])\$ [^$\n]+ \$(?! ?\d)"
 _FORMULA = re.compile(f"{_MATH}|{_PADDED_MATH}", re.DOTALL)
 _SENTENCE = re.compile(rf"(?:{_MATH}|[ap]\.m\.|(?:Mrs?|Ms|Dr)\.|[:=]\s+|[.!?](?=\S)|[^.!?\n])+\??", re.DOTALL)
+_MINUS = re.compile(r"(?:\bnegative |(?<![\d)] )(?<!\w)–|(?<=\bis )(?:minus|-) )(?=\$?\.?\d)", re.IGNORECASE)
+# Words that change a number belong to its value, or "half of 8" would be read as 8.
+_BEFORE = r"[√∛±] ?|(?:square|cube) root of |half of |twice "
+_AFTER = (
+    r"percent|hundred|thousand|million|billion|dozen|pi|π|squared|cubed|factorial"
+    r"|and (?:a|one)[ -](?:half|third|quarter)|(?:third|fourth|fifth|sixth|eighth|tenth|hundredth)s"
+)
 _VALUE = re.compile(
-    rf"{_FORMULA.pattern}|(?<![\w.^/])[-−]?(?:\\?\$)?(?:\d+:\d\d(?: ?[ap]\.?m\b)?|(?:\d+ )?\d+/\d+"
+    rf"{_FORMULA.pattern}|(?<![\w.^/√∛])[-−]?(?:{_BEFORE})?(?:\\?\$)?(?:\d+:\d\d(?: ?[ap]\.?m\b)?|(?:\d+ )?\d+/\d+"
     r"|(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?![\w^/]|\.\d|-[a-z])"
-    r"(?: ?\\?%| (?:percent|hundred|thousand|million|billion|dozen)\b)?",
+    rf"(?: ?\\?%| (?:{_AFTER})\b)?",
     re.DOTALL,
 )
 _MARKER = re.compile(
@@ -53,7 +60,9 @@ def stated_answer(text: str) -> str | None:
     """The value after the last "the answer is" or the like, or else in the concluding sentence."""
     tail = _HEADING.sub(r"\1:", text[-_TAIL:].replace("**", "").replace("’", "'"))
     tail = re.sub(r"(?m)^[# ]*\d+\. (?=[A-Z])", "", tail)  # a step's number is no value
-    sentences = [sentence.strip() for sentence in _SENTENCE.findall(tail)]
+    sentences = [sentence.strip() for sentence in _SENTENCE.findall(_MINUS.sub("-", tail))]
+    if len(sentences) == 1 and len(text) < _TAIL and _is_only_a_value(sentences[0]):
+        return _marked_value(sentences[0])
     conclusion, last = None, True
     for sentence in reversed(sentences):
         if _DOUBT.search(sentence):
@@ -70,6 +79,13 @@ def stated_answer(text: str) -> str | None:
             last = False
     # A calculation still to be done is no conclusion, and may only repeat the problem.
     return None if conclusion and _UNEVALUATED.search(conclusion) else conclusion
+
+
+def _is_only_a_value(sentence: str) -> bool:
+    """As a terse model replies: "12", "12 eggs", or a formula alone."""
+    if value := _VALUE.match(sentence):
+        return bool(re.fullmatch("(?: [a-z]+){0,2}", sentence[value.end() :])) and not _DOUBT.search(sentence)
+    return bool(re.fullmatch(r"-?\d*\\(?:[dt]?frac|sqrt)[\d{}]+", sentence))
 
 
 def _restated_result(sentence: str, text: str) -> str | None:

@@ -20,6 +20,7 @@ MAX_CHARACTERS = 100_000
 _SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*:\s*(-?\d+)?\s*(?::\s*([1-9]\d*)?\s*)?\]")
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _SHEET_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")
+_SHEET_ROUNDED = re.compile(r"-?\d\.\d{4,5}E\+\d\d")
 log = logging.getLogger("parasolve")
 
 
@@ -104,7 +105,7 @@ def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
     answers = [layout.answers(row) for row in rows]
     options = [layout.options(row) if kind in ("auto", "choice") else {} for row in rows]
     if kind == "auto":
-        kind = "choice" if any(options) else "qa" if _mostly_words(answers) else "math"
+        kind = "choice" if any(options) else kind_of_answers(answers)
     if kind == "choice":
         answers = gold_letters(list(zip(rows, options, answers, strict=True)))
     subjects = _one_spelling([layout.note(row, "subject") for row in rows])
@@ -114,6 +115,11 @@ def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
             raise UserError(
                 f"{row.where}: the answer {gold[0]} may be a fraction turned into a date. "
                 "Format the column as text and retype it; if it is a date, write it as in 2 May."
+            )
+        if kind == "math" and gold and _SHEET_ROUNDED.fullmatch(gold[0]):
+            raise UserError(
+                f"{row.where}: the answer {gold[0]} may be a long number that a spreadsheet rounded. "
+                "Format the column as text and retype it in full; if it is exact, write it with a small e."
             )
         given = layout.note(row, "id")
         level = layout.level(row)
@@ -141,12 +147,12 @@ def _one_spelling(names: list[str | None]) -> list[str | None]:
     return [name and spellings[name.casefold()] for name in names]
 
 
-def _mostly_words(answers: list[tuple[str, ...]]) -> bool:
+def kind_of_answers(answers: Sequence[tuple[str, ...]]) -> Kind:
     firsts = [gold[0] for gold in answers if gold]
     # "12 apples", "x^2" and "sqrt(2)" have letters but are mathematics.
     formula = re.compile(r"^[-+$€£]?\d|[\\^=]|\w\(")
     words = sum(bool(re.search(r"[^\W\d_]{2}", first)) and not formula.search(first) for first in firsts)
-    return words > len(firsts) / 2
+    return "qa" if words > len(firsts) / 2 else "math"
 
 
 def _unique_ids(entries: list[_Entry]) -> list[_Entry]:
