@@ -132,6 +132,8 @@ def test_new_characters_leave_flan_t5_as_it_was(flan):
     [
         ("Add 12 and 3.", "What is 12 plus 3?", False, None),
         ("Add 12 and 3.", "What is 12 plus?", False, "numbers_lost"),
+        ("who built it?", "Who built it?", False, None),
+        ("who built it?", "an engineer", False, "solved"),
         ("Add 12 and 3.", " ", False, "empty"),
         ("Add 12 and 3.", "Add 12 and 3 and 3 and", True, "cut_off"),
         ("What is 2²?", "What is 22?", False, "unreadable"),

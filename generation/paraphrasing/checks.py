@@ -39,21 +39,15 @@ _ASKS = re.compile(
 
 def find_fault(original: str, text: str, code: str = "", *, cut_off: bool = False) -> str | None:
     """The first check that `text`, a paraphrase of type `code`, fails."""
-    if text.strip() and not cut_off:
-        fold = str if code in ("format", "spelling") else str.casefold  # those two may change only the case
-        if fold(text).split() == fold(original).split():
-            return "unchanged"
-        if _solved(original, text):
-            return "solved"
-    return find_loss(original, text, code, cut_off=cut_off)
-
-
-def find_loss(original: str, text: str, code: str = "", *, cut_off: bool = False) -> str | None:
-    """What a rewording lacks that the solver would need."""
     if cut_off:
         return "cut_off"
     if not text.strip():
         return "empty"
+    fold = str if code in ("format", "spelling") else str.casefold  # those two may change only the case
+    if fold(text).split() == fold(original).split():
+        return "unchanged"
+    if _solved(original, text):
+        return "solved"
     if "[asy]" in original and "[asy]" not in text:
         return "figure_lost"
     return "numbers_lost" if _loses_numbers(original, text, code) else None

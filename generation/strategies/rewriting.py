@@ -11,7 +11,7 @@ from generation.exports import export_folder, read_record
 from generation.llm.chat import user_turn
 from generation.llm.model import LanguageModel
 from generation.llm.pretrained import load_pretrained
-from generation.paraphrasing.checks import find_loss
+from generation.paraphrasing.checks import find_fault
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
@@ -34,7 +34,8 @@ def token_limit(tokens: int) -> int:
 
 def checked_rewrite(tokenizer: Any, original: str, text: str, *, cut_off: bool) -> Paraphrase:
     """With a fault, the solver gets the original instead."""
-    fault = find_loss(original, text, cut_off=cut_off) if can_read(tokenizer, original) else "unreadable"
+    fault = find_fault(original, text, cut_off=cut_off) if can_read(tokenizer, original) else "unreadable"
+    fault = None if fault == "unchanged" else fault  # a rewriter may leave a question alone
     # A line break is a space to the tokenizer, so this is the model leaving the question alone.
     return Paraphrase("rewrite", original if text.split() == original.split() else text.strip(), fault)
 
