@@ -53,7 +53,7 @@ def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monke
     with runtime_with() as runtime:
         evidence = gather_evidence(runtime, load_parts(runtime.config.data).train)
     bundled = read_jsonl(ROOT / "generation" / "sample" / "attempts.jsonl")
-    assert [list(one.trials.values()) for one in evidence] == [[2] * 13] * 40
+    assert [list(one.trials.values()) for one in evidence] == [[2] * 13] * 48
     assert sum(sum(one.correct.values()) for one in evidence) == sum(row["correct"] for row in bundled)
 
 
@@ -61,4 +61,4 @@ def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monke
 def test_the_bundled_attempts_serve_no_other_solver(runtime_with, change):
     with runtime_with("config=sample", "dry_run=true", change) as runtime:
         gather_evidence(runtime, load_parts(runtime.config.data).train)
-    assert runtime.meter.tallies["label", 1, "solver"].calls == 40 * 13 * 2
+    assert runtime.meter.tallies["label", 1, "solver"].calls == 48 * 13 * 2
