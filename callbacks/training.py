@@ -115,6 +115,7 @@ class Training:
             return module.cpu()
         folder.mark("trained")
         trainer.strategy.optimizers = []  # their state is twice the model's size
+        module.zero_grad()
         return type(module).from_checkpoint(folder.best)
 
     def test(

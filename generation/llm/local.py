@@ -1,7 +1,9 @@
 """Runs a transformers model in this process."""
 
 import asyncio
+import ctypes
 import gc
+import platform
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
@@ -61,4 +63,14 @@ class LocalBackend:
         for (temperature, max_tokens), group in groupby(fitting, sampling):
             for batch in generator.batches({index: prompts[index] for index in group}):
                 seed = requests[next(iter(batch))].seed
-                yield from generator.generate(batch, temperature, max_tokens, seed)
+                _return_freed_memory()
+                try:
+                    yield from generator.generate(batch, temperature, max_tokens, seed)
+                finally:
+                    _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a thread frees for that thread, so a trainer's peak and a solver's would add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
