@@ -2,6 +2,7 @@
 
 import logging
 import random
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle, islice, product
@@ -71,7 +72,9 @@ def _read_pairs(path: Path) -> list[Pair]:
         check_format(row.where, row.get("format"), FORMAT)
         if row.get("source") is None or row.get("target") is None:
             raise UserError(f"{row.where}: a pair needs a source and a target.")
-        pairs.append(Pair(row.text("id") or str(row.get("target")), str(row.get("source")), str(row.get("target"))))
+        # In the form that problems are read in, or a held-out question would not be recognised.
+        source, target = (unicodedata.normalize("NFC", str(row.get(side))) for side in ("source", "target"))
+        pairs.append(Pair(row.text("id") or target, source, target))
     return pairs
 
 

@@ -51,12 +51,12 @@ def read_labels(path: Path, problems: Sequence[Problem]) -> list[Evidence]:
     found: dict[str, Evidence] = {}
     for row in read_rows(path, ("id", "problem", "labels")):
         check_format(row.where, row.get("format"), FORMAT)
-        name, text = row.text("id") or row.where, row.get("problem")
+        name, text = row.text("id") or row.where, row.text("problem")
         if name in found:
             raise UserError(f"{row.where}: the id {name} has labels already. Keep one row for each problem.")
         if not text and name not in by_id:
             raise UserError(f"{row.where}: no problem in data.train has this id. Set data.train, or add `problem`.")
-        problem = Problem(name, str(text), subject=row.text("subject")) if text else by_id[name]
+        problem = Problem(name, text, subject=row.text("subject")) if text else by_id[name]
         found[name] = _evidence(row, problem)
     if not found:
         raise UserError(f"{path} holds no labels. Add rows, or leave data.labels unset.")
