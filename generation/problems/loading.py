@@ -111,16 +111,8 @@ def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
     subjects = _one_spelling([layout.note(row, "subject") for row in rows])
     entries = []
     for row, text, gold, choices, subject in zip(rows, texts, answers, options, subjects, strict=True):
-        if kind == "math" and gold and _SHEET_DATE.fullmatch(gold[0]):
-            raise UserError(
-                f"{row.where}: the answer {gold[0]} may be a fraction turned into a date. "
-                "Format the column as text and retype it; if it is a date, write it as in 2 May."
-            )
-        if kind == "math" and gold and _SHEET_ROUNDED.fullmatch(gold[0]):
-            raise UserError(
-                f"{row.where}: the answer {gold[0]} may be a long number that a spreadsheet rounded. "
-                "Format the column as text and retype it in full; if it is exact, write it with a small e."
-            )
+        if kind == "math" and gold:
+            _check_for_sheet_damage(row, gold[0])
         given = layout.note(row, "id")
         level = layout.level(row)
         problem = Problem(given or "", text, gold, tuple(choices.values()), subject, level, cast(Kind, kind))
@@ -128,6 +120,19 @@ def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
             problem = replace(problem, id=_digest("\n".join((text, *problem.choices)))[:12])
         entries.append(_Entry(row.where, problem, bool(given)))
     return entries
+
+
+def _check_for_sheet_damage(row: Row, gold: str) -> None:
+    if _SHEET_DATE.fullmatch(gold):
+        raise UserError(
+            f"{row.where}: the answer {gold} may be a fraction turned into a date. "
+            "Format the column as text and retype it; if it is a date, write it as in 2 May."
+        )
+    if _SHEET_ROUNDED.fullmatch(gold):
+        raise UserError(
+            f"{row.where}: the answer {gold} may be a long number that a spreadsheet rounded. "
+            "Format the column as text and retype it in full; if it is exact, write it with a small e."
+        )
 
 
 def _text(row: Row, layout: Layout) -> str:

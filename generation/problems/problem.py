@@ -24,4 +24,5 @@ class Problem:
         return self.choices[ord(self.answers[0]) - ord("A")] if self.kind == "choice" else self.answers[0]
 
     def without_gold(self) -> "Problem":
+        # Runs for every attempt, and dataclasses.replace is slow.
         return Problem(self.id, self.text, (), self.choices, self.subject, self.level, self.kind)
