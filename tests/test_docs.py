@@ -128,12 +128,12 @@ class Reader:
             exec(code.replace("http://127.0.0.1:8080/v1", self.url), {})
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_a_page_can_be_followed(page, project, encoder, t5, trained, rewritten, monkeypatch):
+def follow(page, project, encoder, t5, runs, monkeypatch):
+    """Runs a page's samples in order. `runs` are the finished training runs that it may speak of."""
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr("generation.sample.remake.bundled_replies", dict)
-    for name, run in (("selector", trained), ("rewriter", rewritten)):
-        shutil.copytree(run.out, f"checkpoints/{name}")
+    for name, out in runs.items():
+        shutil.copytree(out, f"checkpoints/{name}")
     with ExitStack() as cleanup:
         reader = Reader(project, encoder, t5, cleanup)
         for language, block in blocks(page):
@@ -147,6 +147,11 @@ def test_a_page_can_be_followed(page, project, encoder, t5, trained, rewritten, 
                     # An upload needs a token; test_publishing.py makes one to a stand-in Hub.
                     if not module.startswith("benchmarks.") and "hub.repo_id" not in str(arguments):
                         reader.run_command(module, arguments)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_page_can_be_followed(page, project, encoder, t5, trained, rewritten, monkeypatch):
+    follow(page, project, encoder, t5, {"selector": trained.out, "rewriter": rewritten.out}, monkeypatch)
 
 
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs ../shared/data")
