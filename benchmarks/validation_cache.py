@@ -42,7 +42,7 @@ def main() -> None:
         data = [f"data.train={MATH}[:600]", f"data.val={MATH}[6500:6700]", f"data.test={MATH}[7000:7100]"]
         model = [f"model.name={ENCODER}", "model.max_length=64", "optim.lr=1e-4", "wandb.mode=disabled"]
         settings = [*server.settings(), *data, *model, f"out_dir={folder}", f"cache_dir={folder}", *sys.argv[1:]]
-        with patch("generation.runtime.Meter", return_value=meter):
+        with patch("generation.llm.models.Meter", return_value=meter):
             train.main(load_config(*settings, defaults=train.DEFAULTS))
     epochs = meter.by_stage().get(("validation", "solver"), [])
     hits, asked = sum(one.hits for one in epochs), sum(one.hits + one.calls for one in epochs)

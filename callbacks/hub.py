@@ -7,7 +7,7 @@ from huggingface_hub import HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
 
 from configs.errors import UserError
-from configs.schema import Hub
+from configs.training import Hub
 
 log = logging.getLogger("parasolve")
 

@@ -149,7 +149,7 @@ class Training:
     def check_solver(self, parts: Parts) -> None:
         """Before the long work, since validation and the test come only after it."""
         if parts.val or parts.test:
-            self.runtime.run(self.runtime.solver.check())
+            self.runtime.stages.run(self.runtime.solver.check())
 
     def publish(self, record: Record) -> None:
         write_card(self.folder.export, record)

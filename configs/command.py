@@ -1,79 +1,90 @@
-"""What all commands share: arguments, --help, logging, and how they end."""
+"""What all commands share: their arguments, --help, logging, and how they end.
 
-import inspect
+A command's module imports nothing slow until its `main` runs, so that --help and a mistyped key answer at once.
+"""
+
 import logging
 import os
 import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields, is_dataclass
-from typing import Any
 
 from configs.errors import UserError
 from configs.loading import load_config, recipe_names
-from configs.schema import Config
+from configs.schema import ROLES, Config
+from configs.settings import walk
 
 log = logging.getLogger("parasolve")
 
+# What a terminal would obey instead of showing: every control character but the tab and the line feed.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
-def run_command(main: Callable[[Config], object], name: str, defaults: Sequence[str] = ()) -> None:
-    """Runs `main` as `python -m name`. A mistake ends in a message and status 2."""
-    arguments = sys.argv[1:]
-    defaults = [f"out_dir=checkpoints/{name.split('.')[0]}", *defaults]
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, so that no reply or error can command the terminal."""
+    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n"))
+
+
+def run_command(
+    main: Callable[[Config], object], name: str, *, arguments: Sequence[str] | None = None, program: str = ""
+) -> None:
+    """Runs `main` as `python -m name`. A user's mistake ends in a message and status 2.
+
+    The module of `main` gives the help text as its docstring. It may list the keys that matter most to it as
+    `KEYS`, and settings that replace the schema's defaults as `DEFAULTS`.
+    """
+    module, arguments = main.__globals__, sys.argv[1:] if arguments is None else arguments
+    defaults = [f"out_dir=checkpoints/{name.split('.')[0]}", *module.get("DEFAULTS", ())]
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     _log_to_stderr()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that clean-up runs
     try:
         if {"--help", "-h"} & set(arguments):
-            print(_help(main, name, load_config("config=", defaults=defaults)))
+            print(f"usage: {program or f'python -m {name}'} [config=NAME|FILE] [key=value ...]\n")
+            print(module["__doc__"].strip(), end="\n\n")
+            print(_describe_keys(load_config("config=", defaults=defaults), module.get("KEYS", ())))
         else:
             main(load_config(*arguments, defaults=defaults))
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as head, has left
     except (UserError, OSError, UnicodeDecodeError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         sys.exit(130)
 
 
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + printable(super().format(record))
+
+
 def _log_to_stderr() -> None:
     handler = logging.StreamHandler()
-    handler.addFilter(_mark_warnings)
-    handler.setFormatter(logging.Formatter("%(mark)s%(message)s"))
+    handler.setFormatter(_Formatter())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
 
 
-def _mark_warnings(record: logging.LogRecord) -> bool:
-    record.mark = "warning: " if record.levelno >= logging.WARNING else ""
-    return True
-
-
-def _help(main: Callable[[Config], object], name: str, config: Config) -> str:
+def _describe_keys(config: Config, own_keys: Sequence[str]) -> str:
+    """The command's own keys, where a group's name stands for all of its keys, and then the rest."""
+    lines = {}
+    for key, value, declared in walk(config):
+        choices = f" ({', '.join(declared.metadata['choices'])})" if declared.metadata["choices"] else ""
+        shown = f"{key}={'null' if value is None else value}"
+        lines[key] = f"  {shown:<46} {declared.metadata['help']}{choices}"
+    own = [key for name in own_keys for key in lines if key == name or key.startswith(f"{name}.")]
+    like_solver = tuple(f"{role}." for role in ROLES[1:])
+    others = [key for key in lines if key not in own and (not key.startswith(like_solver) or key.endswith(".model"))]
     return "\n".join(
         [
-            f"usage: python -m {name} [config=NAME|FILE] [key=value ...]\n",
-            f"{inspect.getdoc(inspect.getmodule(main))}\n",
-            f"Recipes: {', '.join(recipe_names())}\n",
-            "Keys and their defaults. paraphraser, verifier and scorer take the same keys as solver.",
-            *(f"  {setting:<46} {meaning}" for setting, meaning in _describe(config)),
+            "Keys of this command, with their defaults:",
+            *(lines[key] for key in own),
+            "\nOther keys. paraphraser, verifier and scorer take the same keys as solver.",
+            *(lines[key] for key in others),
+            f"\nRecipes: {', '.join(recipe_names())}",
         ]
     )
-
-
-def _describe(group: Any, prefix: str = "") -> list[tuple[str, str]]:
-    comments = dict(re.findall(r"^    (\w+):.*?  # (.*)$", inspect.getsource(type(group)), re.MULTILINE))
-    lines = []
-    for key in (field.name for field in fields(group)):
-        value = getattr(group, key)
-        if key in ("paraphraser", "verifier", "scorer"):
-            lines.append((f"{key}.model={asdict(value)['model']}", ""))
-        elif is_dataclass(value):
-            lines += _describe(value, f"{key}.")
-        else:
-            lines.append((f"{prefix}{key}={'null' if value is None else value}", comments[key]))
-    return lines

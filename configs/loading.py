@@ -2,67 +2,81 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from configs.errors import UserError
-from configs.rules import check_config
-from configs.schema import Config, Role
+from configs.roles import Role, check_role
+from configs.schema import ROLES, Config
+from configs.settings import check_values, walk
+from configs.yaml_text import parse_yaml, read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
-# With none of these set, the run is the bundled demonstration and takes its recipe.
-OWN_RUN_KEYS = (
-    "data.train",
-    "data.val",
-    "data.test",
-    "benchmarks",
-    "solvers",
-    "solver.model",
-    "solver.backend",
+DECLARED = {key: declared.metadata for key, _, declared in walk(Config())}
+DEFAULTS = {key: value for key, value, _ in walk(Config())}
+# A command that names no problems, solver or task of its own is the bundled demonstration, and takes its recipe.
+OWN_RUN = re.compile(
+    r"data\.(?!kind|columns)|benchmarks$|solvers$|solver\.(model|backend|base_url|cache_id)$|prompt\.|variants"
 )
-# A role with no model of its own is its leader, made greedy.
-FOLLOWERS = {"verifier": "paraphraser", "scorer": "solver"}
 # Values under these keys have no declared type, so YAML gives them one.
 FREE_FORM = ("trainer.", ".extra_body.")
+
+Settings = list[tuple[str, Any]]
 
 
 def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     """Takes a command's arguments: `config=NAME|FILE` and `key=value`. Both win over `defaults`."""
     given, usual = _split(arguments), _split(defaults)
     recipe = given.pop("config", usual.pop("config", None))
-    if recipe is None and not any(key in given for key in OWN_RUN_KEYS):
+    if recipe is None and not any(map(OWN_RUN.match, given)):
         recipe = "sample"
-    problem = given.pop("problem", None)  # free text, which OmegaConf must not read
     chosen = [*(_read_recipe(recipe) if recipe else ()), *_typed(given)]
     if "data.test" in given and "benchmarks" not in given:
         chosen.append(("benchmarks", []))  # or a recipe's list would win over what was typed
-    for role in ("solver", "paraphraser", *FOLLOWERS):
-        if given.get(f"{role}.base_url", "null") != "null" and f"{role}.backend" not in given:
-            chosen.append((f"{role}.backend", "openai"))  # an address can mean nothing else
+    chosen += _implied_backends(chosen, given)
 
     tree = OmegaConf.structured(Config)
-    _apply(tree, [*_typed(usual), *chosen])
-    for role, leader in FOLLOWERS.items():
-        own = [(key, value) for key, value in chosen if key.startswith(f"{role}.")]
-        if not any(key in (f"{role}.model", f"{role}.backend") for key, _ in own):
-            tree[role] = OmegaConf.merge(tree[leader], {"temperature": 0.0})
-            _apply(tree, own)
+    _apply(tree, [(key, value) for key, value in [*_typed(usual), *chosen] if not _is_verbatim(key)])
+    _follow_leaders(tree, chosen)
     config: Config = _resolve(tree)
-    config.problem = config.problem if problem is None else problem
-    config.given = frozenset(key for key, _ in chosen)
-    config.solvers = [_solver_variant(tree.solver, changes) for changes in config.solvers]
-    check_config(config)
+    for key, value in chosen:
+        if _is_verbatim(key):
+            _set_verbatim(config, key, value)
+    config.given = frozenset("variants" if key.startswith("variants.") else key for key, _ in chosen)
+    config.solvers = [
+        changed_role(config.solver, changes if isinstance(changes, dict) else {"model": changes})
+        for changes in config.solvers
+    ]
+    _check(config)
     return config
 
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def changed_role(role: Role, changes: Mapping[str, Any]) -> Role:
+    """A copy of a role with some settings changed. Its `extra_body` is added to, not replaced."""
+    tree = OmegaConf.structured(Role(**_escaped(vars(role))))
+    implied = {"backend": "openai"} if changes.get("base_url") else {}
+    _apply(tree, list(_flatten(_escaped({**implied, **changes}))), "solver.")
+    return _resolve(tree)
+
+
+def _check(config: Config) -> None:
+    check_values(config)
+    roles = [*((name, getattr(config, name)) for name in ROLES), *(("solvers", one) for one in config.solvers)]
+    for name, role in roles:
+        check_role(name, role)
+    if config.budget.dollars is not None and not any(role.is_priced for _, role in roles):
+        raise UserError(
+            "budget.dollars would stop nothing, since no model has a price. Set input_price and output_price "
+            "for the solver or paraphraser, or use budget.calls."
+        )
 
 
 def _split(arguments: Sequence[str]) -> dict[str, str]:
@@ -76,68 +90,131 @@ def _split(arguments: Sequence[str]) -> dict[str, str]:
 
 def _typed(given: dict[str, str]) -> Iterator[tuple[str, Any]]:
     """Leaves values as text for the schema to convert, since YAML reads 025 as 21 and `no` as False."""
-    defaults = dict(_flatten(asdict(Config())))
     for key, text in given.items():
-        default = defaults.get(key)
-        if any(part in key for part in FREE_FORM) or isinstance(default, dict) or text.startswith("[{"):
-            yield from _flatten({key: _parse_yaml(text, key)})
+        default = DEFAULTS.get(key)
+        if _is_verbatim(key):
+            is_template = key.endswith((".user", ".system", ".rewrite", ".example"))
+            is_yaml = (
+                key.startswith("variants") and not is_template and (text.startswith(("{", "[")) or ".solver." in key)
+            )
+            yield key, parse_yaml(text, key) if is_yaml else None if text == "null" and key != "problem" else text
+        elif any(part in key for part in FREE_FORM) or isinstance(default, dict) or text.startswith("[{"):
+            yield from _flatten({key: parse_yaml(text, key)})
         elif isinstance(default, list):
             inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-            yield key, [_literal(item.strip(" '\"")) for item in inner.split(",") if item.strip()]
+            yield key, [_escaped(item.strip(" '\"")) for item in inner.split(",") if item.strip()]
         else:
-            yield key, None if text == "null" else _literal(text)
+            yield key, None if text == "null" else _escaped(text)
 
 
-def _literal(text: str) -> str:
+def _escaped(value: Any) -> Any:
     """Escapes what OmegaConf would take for an interpolation or a missing value."""
-    return "\\???" if text == "???" else re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    if isinstance(value, dict):
+        return {key: _escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_escaped(inner) for inner in value]
+    if isinstance(value, str):
+        return "\\???" if value == "???" else re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    return value
 
 
-def _parse_yaml(text: str, origin: str) -> Any:
-    try:
-        # OmegaConf's reader, unlike plain YAML, takes 1e-4 for a number.
-        holder = OmegaConf.create("value:\n" + "".join(f"  {line}\n" for line in text.splitlines()))
-    except (yaml.YAMLError, OmegaConfBaseException) as error:
-        raise UserError(f"{origin} is not valid YAML: {getattr(error, 'problem', error)}.") from None
-    return OmegaConf.to_container(holder)["value"]  # type: ignore[index, call-overload]
+def _is_verbatim(key: str) -> bool:
+    return key.startswith(("variants.", "columns.")) or (key in DECLARED and DECLARED[key]["verbatim"])
 
 
-def _read_recipe(name: str, seen: tuple[Path, ...] = ()) -> list[tuple[str, Any]]:
+def _set_verbatim(config: Config, key: str, value: Any) -> None:
+    first, _, rest = key.partition(".")
+    if first == "variants" and rest:
+        config.variants = place = config.variants if isinstance(config.variants, dict) else {}
+        *parents, last = rest.split(".")
+        for parent in parents:
+            place[parent] = place[parent] if isinstance(place.get(parent), dict) else {}
+            place = place[parent]
+        place[last] = value
+    elif first == "variants":
+        config.variants = value
+    elif first == "columns":
+        if not rest and not isinstance(value, dict):
+            raise UserError("Give each column by its name, as in columns.schema=TEXT.")
+        config.columns |= {name: str(text) for name, text in ({rest: value} if rest else value).items()}
+    elif isinstance(value, dict | list):
+        raise UserError(f"{key} must be text. In a YAML file, put it in quotes.")
+    else:
+        setattr(getattr(config, first) if rest else config, rest or first, value if value is None else str(value))
+
+
+def _implied_backends(chosen: Settings, given: dict[str, str]) -> Settings:
+    """An address can only mean the openai backend, unless a backend is named beside it."""
+    values = dict(chosen)
+    return [
+        (f"{role}.backend", "openai")
+        for role in ROLES
+        if values.get(f"{role}.base_url")
+        and f"{role}.backend" not in (given if f"{role}.base_url" in given else values)
+    ]
+
+
+def _follow_leaders(tree: DictConfig, chosen: Settings) -> None:
+    """A verifier or scorer with no model of its own is another role, made greedy."""
+    keys = {key for key, _ in chosen}
+
+    def has_model(role: str) -> bool:
+        return bool(keys & {f"{role}.model", f"{role}.backend"})
+
+    judges_alone = tree.grader == "judge" and not has_model("paraphraser")
+    for role, leader in {"verifier": "solver" if judges_alone else "paraphraser", "scorer": "solver"}.items():
+        if not has_model(role):
+            tree[role] = OmegaConf.merge(tree[leader], {"temperature": 0.0})
+            _apply(tree, [(key, value) for key, value in chosen if key.startswith(f"{role}.")])
+
+
+def _read_recipe(name: str, seen: tuple[Path, ...] = ()) -> Settings:
     path = RECIPES / f"{name}.yaml" if name in recipe_names() else Path(name).expanduser()
     if not path.is_file():
         raise UserError(f"config={name} is neither a file nor a recipe: {', '.join(recipe_names())}.")
     if path in seen:
         raise UserError(f"{path} extends itself. Remove its `extends` line.")
-    content = _parse_yaml(path.read_text(encoding="utf-8-sig"), str(path)) or {}
+    content = read_yaml(path) or {}
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold `key: value` lines.")
     parent = content.pop("extends", None)
-    return [*(_read_recipe(str(parent), (*seen, path)) if parent else ()), *_flatten(content)]
+    own = [
+        (key, _beside(path, value) if key in DECLARED and DECLARED[key]["path"] else value)
+        for key, value in _flatten(content)
+    ]
+    return [*(_read_recipe(_beside(path, str(parent)), (*seen, path)) if parent else ()), *own]
+
+
+def _beside(settings_file: Path, value: Any) -> Any:
+    """A relative path starts at the working folder or, where nothing is there, at the settings file's folder."""
+    if not isinstance(value, str) or not (named := re.match(r"[^:\[+]+\.\w+", value)):
+        return value
+    is_beside = not Path(named[0]).exists() and (settings_file.parent / named[0]).is_file()
+    return str(settings_file.parent / value) if is_beside else value
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        if isinstance(value, dict) and value:
+        if isinstance(value, dict) and value and not _is_verbatim(f"{prefix}{key}"):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
 
-def _apply(tree: DictConfig, settings: Sequence[tuple[str, Any]]) -> None:
+def _apply(tree: DictConfig, settings: Sequence[tuple[str, Any]], prefix: str = "") -> None:
     for key, value in settings:
         try:
             OmegaConf.update(tree, key, value)
         except (OmegaConfBaseException, ValueError) as error:
-            raise UserError(_explain(key, value, error)) from None
+            raise UserError(_explain(prefix + key, error)) from None
 
 
-def _explain(key: str, value: Any, error: Exception) -> str:
-    known = [name for name, _ in _flatten(asdict(Config()))]
-    if isinstance(error, AttributeError | KeyError) and key not in known:
-        close = difflib.get_close_matches(key, known, n=1)
+def _explain(key: str, error: Exception) -> str:
+    if isinstance(error, AttributeError | KeyError) and key not in DECLARED:
+        close = difflib.get_close_matches(key, DECLARED, n=1)
         hint = f"Did you mean {close[0]}?" if close else "--help lists the keys."
         return f"Unknown key {key}. {hint}"
-    if inner := [name for name in known if name.startswith(f"{key}.")]:
+    if inner := [name for name in DECLARED if name.startswith(f"{key}.")]:
         return f"{key} is a group of settings. Set one of them, such as {inner[0]}."
     return f"{key} has the wrong type: {str(error).splitlines()[0]}."
 
@@ -147,9 +224,3 @@ def _resolve(tree: DictConfig) -> Any:
         return OmegaConf.to_object(tree)
     except OmegaConfBaseException as error:
         raise UserError(f"Cannot read {error.full_key}: {str(error).splitlines()[0]}.") from None
-
-
-def _solver_variant(solver: DictConfig, changes: Any) -> Role:
-    variant = solver.copy()
-    _apply(variant, list(_flatten(changes if isinstance(changes, dict) else {"model": changes})))
-    return _resolve(variant)

@@ -1,167 +1,107 @@
-"""Every setting of every command. `--help` prints this file's comments, so keep one on each key."""
+"""The one schema of settings that every command takes."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-DEFAULT_SOLVER = "HuggingFaceTB/SmolLM2-360M-Instruct"
-DEFAULT_PARAPHRASER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+from configs.data import Data
+from configs.roles import DEFAULT_PARAPHRASER, Budget, Role
+from configs.settings import setting
+from configs.training import Adapter, Hub, Model, Optim, Retrieval, Validation, Wandb
+
+MAX_VARIANTS = 64
+ROLES = ("solver", "paraphraser", "verifier", "scorer")
 
 
 @dataclass
-class Role:
-    backend: str = "transformers"  # transformers, openai or vllm
-    model: str = DEFAULT_SOLVER  # a Hub id, a folder, or the server's name for it
-    base_url: str | None = None  # openai: the server; else $OPENAI_BASE_URL, else OpenAI
-    api_key_env: str = "OPENAI_API_KEY"  # openai: the variable that holds the key
-    cache_id: str | None = None  # stands in for base_url in cache keys
-    concurrency: int = 64  # calls in flight; for transformers, the largest batch
-    temperature: float | None = 0.7  # 0 is greedy; null leaves it to the server
-    max_tokens: int = 2048  # the longest reply
-    extra_body: dict[str, Any] = field(default_factory=dict)  # openai, vllm: more request fields
-    send_seed: bool = False  # openai, vllm: send a seed with each request
-    timeout: float = 600.0  # seconds for one try
-    retries: int = 6  # further tries after a 5xx, a timeout or a dropped connection
-    input_price: float = 0.0  # dollars for a million prompt tokens
-    output_price: float = 0.0  # dollars for a million reply tokens
-    devices: list[int] = field(default_factory=list)  # vllm, transformers: its own GPUs
-    vllm_program: str = "vllm"  # may be in another environment
-    vllm_args: list[str] = field(default_factory=list)  # engine flags for `vllm serve`
-
-    @property
-    def is_priced(self) -> bool:
-        return bool(self.input_price or self.output_price)
+class Prompt:
+    system: str | None = setting(None, "your system prompt", verbatim=True)
+    user: str | None = setting(None, "your template of the user's message, which must hold {problem}", verbatim=True)
 
 
 @dataclass
-class Data:
-    train: str = "sample"  # a benchmark name, a Hub id or a file
-    val: str | None = None  # unset: training holds out a tenth of data.train
-    test: str | None = None  # unset: training holds out a tenth of data.train
-    kind: str = "auto"  # math, qa, choice or auto
-    columns: dict[str, str] = field(default_factory=dict)  # our field: your column
-    paraphrases: str | None = None  # a file of paraphrases made elsewhere
-    pairs: str | None = None  # a file of the rewriter's pairs made elsewhere
-    labels: str | None = None  # a file of labels made elsewhere
+class Answer:
+    pattern: str | None = setting(None, "a regular expression whose last match in a reply is its answer", verbatim=True)
+    tolerance: float = setting(0.0, "numbers within this share of the gold are right, such as 0.01", low=0, high=1)
 
 
 @dataclass
 class Verify:
-    judge: bool = False  # the verifier judges each paraphrase
-    regenerations: int = 3  # new tries after a paraphrase fails
-    reviews: str | None = None  # a person's verdicts; unset: out_dir/review.csv, if there
-    review_passes: int = 200  # passes to export for review, beside the failures
+    judge: bool = setting(False, "the verifier judges each paraphrase")
+    regenerations: int = setting(3, "new tries after a paraphrase fails its checks", low=0, high=99)
+    reviews: str | None = setting(None, "a person's verdicts; unset: out_dir/review.csv, if it exists", path=True)
+    review_passes: int = setting(200, "sound paraphrases to export for review, beside the failures", low=0)
 
 
 @dataclass
 class Labels:
-    scheme: str = "top_n"  # top_n, improved or advantage
-    trials: int = 3  # solver attempts for each wording; for advantage, the most
-    max_calls: int | None = None  # the most solver calls to label with
-    holdout: float = 0.1  # share of the labels kept for validation metrics
+    scheme: str = setting("top_n", "how attempts become labels", choices=("top_n", "improved", "advantage"))
+    trials: int = setting(3, "solver attempts for each variant; for advantage, the most", low=1, high=1000)
+    max_calls: int | None = setting(None, "the most solver calls to label with", low=1)
+    holdout: float = setting(0.1, "the share of the labels that is kept for validation metrics", low=0, high=0.5)
 
 
 @dataclass
 class Pairs:
-    types: str = "pearl"  # pearl (twenty types), han (twelve), or none (no type instruction)
-    types_each: int | None = None  # paraphrase each question in only so many types, at random
-    filter: str = "embedding"  # drops drifted paraphrases: bleurt, embedding or none
-    filter_model: str | None = None  # unset: the filter's usual model
-    threshold: float | None = None  # the lowest score kept; unset: the filter's usual one
-    most_each: int | None = None  # the most pairs from one question
-    identity_ratio: float = 0.2  # PEARL's lambda: identity pairs for each other pair
-
-
-@dataclass
-class Retrieval:
-    recipe: str = "epr"  # epr or uprise
-    candidates: int = 50  # examples scored for each question
-    positives: int = 5  # the best of them
-    negatives: int = 5  # the worst of them
-    examples: int = 5  # put before a question
-    questions: int | None = None  # score candidates for only so many questions of the pool
-
-
-@dataclass
-class Adapter:
-    rank: int = 64  # LoRA's rank
-    alpha: int = 128  # LoRA's scale
-    dropout: float = 0.05  # LoRA's dropout
+    types: str = setting(
+        "pearl", "the paraphrase types, unless `variants` names your own", choices=("pearl", "han", "none")
+    )
+    types_each: int | None = setting(
+        None, "paraphrase each question in only so many types, at random", low=1, high=MAX_VARIANTS
+    )
+    filter: str = setting("embedding", "what drops paraphrases that drift", choices=("bleurt", "embedding", "none"))
+    filter_model: str | None = setting(None, "unset: the filter's usual model")
+    threshold: float | None = setting(None, "the lowest score that is kept; unset: the filter's usual one")
+    most_each: int | None = setting(None, "the most pairs from one question", low=1)
+    identity_ratio: float = setting(0.2, "identity pairs for each other pair (PEARL's lambda)", low=0, high=100)
 
 
 @dataclass
 class Serve:
-    host: str = "127.0.0.1"  # any other address needs a key
-    port: int = 8080  # 0 takes a free port
-    api_key_env: str = "PARASOLVE_API_KEY"  # the variable that holds the key for clients
-    reword_seconds: float = 60.0  # after this the original is answered instead
-    max_body_bytes: int = 1_000_000  # a larger request is refused
-    max_requests: int = 256  # in flight; more are refused
-    store: bool = False  # keep questions' paraphrases and replies in the cache
-
-
-@dataclass
-class Budget:
-    calls: int | None = None  # stop when this out_dir has made so many calls
-    dollars: float | None = None  # stop before this out_dir spends more
-
-
-@dataclass
-class Model:
-    name: str | None = None  # the model to train; unset: the command's own
-    max_length: int = 512  # tokens of input
-
-
-@dataclass
-class Optim:
-    lr: float = 2e-5  # AdamW's learning rate
-    batch_size: int = 16  # on each device
-    weight_decay: float = 0.01  # AdamW's weight decay
-
-
-@dataclass
-class Validation:
-    monitor: str = "accuracy"  # accuracy (the solver's) or loss (needs no solver)
-    runs: int = 1  # times that each validation problem is answered
-    patience: int = 3  # validations without progress before training stops
-
-
-@dataclass
-class Wandb:
-    mode: str = "auto"  # online, offline, disabled; auto is online when logged in
-    project: str = "parasolve"  # the W&B project
-    entity: str | None = None  # the W&B team
-
-
-@dataclass
-class Hub:
-    repo_id: str | None = None  # upload the export here
-    private: bool = True  # applies when the repository is created
+    host: str = setting("127.0.0.1", "any address but loopback needs a key")
+    port: int = setting(8080, "0 takes a free port", low=0, high=65535)
+    api_key_env: str = setting("PARASOLVE_API_KEY", "the environment variable that holds the key for clients")
+    strategies: list[str] = setting([], "more strategies that a request may name as its model, such as passthrough")
+    first_question_only: bool = setting(False, "pass a conversation's later turns to the solver untouched")
+    origins: list[str] = setting([], "the web pages that may call, such as https://app.example.com")
+    reword_seconds: float = setting(60.0, "after so long without rewordings, the original is answered", low=0)
+    max_body_bytes: int = setting(1_000_000, "a larger request is refused", low=1)
+    max_requests: int = setting(256, "the most requests in flight; more are refused", low=1)
+    store: bool = setting(False, "keep questions' paraphrases and replies in the cache")
 
 
 @dataclass
 class Config:
-    out_dir: str = ""  # unset: checkpoints/ and the command's package
-    cache_dir: str = "~/.cache/parasolve"  # holds the reply cache
-    overwrite: bool = False  # replace the training run in out_dir
-    dry_run: bool = False  # print the calls, tokens and cost to come, and stop
-    seed: int = 0  # for training and for random choices
-    runs: int = 3  # times that each test problem is answered
-    grading: str = "flexible"  # flexible or strict
-    n: int = 5  # paraphrases in a prompt, and types in a top_n label
-    fixed_types: list[str] = field(default_factory=list)  # the fixed list, best first; unset: ranked
-    strategies: list[str] = field(default_factory=list)  # evaluation.run: what to compare
-    benchmarks: list[str] = field(default_factory=list)  # evaluation.run: several in place of data.test
-    solvers: list[Any] = field(default_factory=list)  # evaluation.run: model names, or changes to solver
-    replies: str | None = None  # evaluation.grade: a file with gold and response
-    selector: str | None = None  # an export folder or Hub id
-    rewriter: str | None = None  # an export folder or Hub id
-    lora: str | None = None  # an export folder or Hub id
-    retrievers: dict[str, str] = field(default_factory=dict)  # a name to use in strategies: its export
-    strategy: str | None = None  # solve, serve; unset: the export's own, or else original
-    problem: str | None = None  # solve, predict: one problem, in place of data.test
-    checkpoint: str | None = None  # export: the checkpoint; unset: the best in out_dir
-    pilot_problems: int = 100  # selector.pilot: the size of its sample
+    out_dir: str = setting("", "where results go; unset: checkpoints/ and the command's package")
+    cache_dir: str = setting("~/.cache/parasolve", "the folder of the reply cache")
+    overwrite: bool = setting(False, "replace the training run in out_dir")
+    dry_run: bool = setting(False, "print the calls, tokens and cost to come, and stop")
+    seed: int = setting(0, "for training and for random choices", low=0, high=2**32 - 1)
+    runs: int = setting(3, "times that each test problem is answered", low=1, high=1000)
+    variants: Any = setting(
+        "han", "the ways to ask: han, pearl, general, a YAML file, or a mapping", verbatim=True, path=True
+    )
+    grader: str = setting("auto", "auto, math_verify, contains, judge, or FILE.py:FUNCTION", path=True)
+    grading: str = setting("flexible", "strict reads only a boxed answer", choices=("flexible", "strict"))
+    n: int = setting(5, "variants that a strategy uses, and that a top_n label holds", low=1, high=MAX_VARIANTS)
+    fixed_types: list[str] = setting([], "the fixed list of variants, best first; unset: they are ranked")
+    strategies: list[str] = setting([], "the strategies to compare; unset: those that suit the variants")
+    benchmarks: list[str] = setting([], "several sets of problems, in place of data.test")
+    solvers: list[Any] = setting([], "several solvers: model names, or changes to solver")
+    replies: str | None = setting(None, "a file to grade, with the columns gold and response", path=True)
+    selector: str | None = setting(None, "a selector's export folder or Hub id")
+    rewriter: str | None = setting(None, "a rewriter's export folder or Hub id")
+    lora: str | None = setting(None, "a LoRA export's folder or Hub id")
+    retrievers: dict[str, str] = setting({}, "retrievers.NAME gives an export a name to use in strategies")
+    other_selector: str | None = setting(None, "a second selector, to compare with selector=")
+    refresh: bool = setting(False, "write this run's results and recommendation into the selector's export")
+    strategy: str | None = setting(None, "the strategy to answer with; unset: the export's own, or else original")
+    problem: str | None = setting(None, "one problem, in place of data.test", verbatim=True)
+    columns: dict[str, str] = setting({}, "columns.NAME fills {NAME} in the prompt, for problem=", verbatim=True)
+    checkpoint: str | None = setting(None, "the checkpoint to export; unset: the best in out_dir")
+    pilot_problems: int = setting(100, "the size of the pilot's sample", low=2)
+    prompt: Prompt = field(default_factory=Prompt)
+    answer: Answer = field(default_factory=Answer)
     data: Data = field(default_factory=Data)
     solver: Role = field(default_factory=Role)
     paraphraser: Role = field(default_factory=lambda: Role(model=DEFAULT_PARAPHRASER))
@@ -177,7 +117,7 @@ class Config:
     model: Model = field(default_factory=Model)
     optim: Optim = field(default_factory=Optim)
     validation: Validation = field(default_factory=Validation)
-    trainer: dict[str, Any] = field(default_factory=dict)  # trainer.KEY goes to Lightning's Trainer
+    trainer: dict[str, Any] = setting({}, "trainer.KEY goes to Lightning's Trainer")
     wandb: Wandb = field(default_factory=Wandb)
     hub: Hub = field(default_factory=Hub)
 

@@ -51,14 +51,14 @@ class Parasolve:
 
     def rewrite(self, question: str) -> str:
         """The rewriter's wording, or the question itself where the rewrite fails its checks."""
-        rewrite = self._runtime.run(self._trained.rewriter.rewrite(self._problem(question)))
+        rewrite = self._runtime.stages.run(self._trained.rewriter.rewrite(self._problem(question)))
         return question if rewrite.fault else rewrite.text
 
     def solve(self, problem: str, *, strategy: str | None = None, choices: Sequence[str] = ()) -> Solution:
         if strategy not in self._strategies:
             self._strategies[strategy] = deployed_strategy(self._catalogue, strategy)
         asked = typed_problem(problem, self._config.data.kind, choices)
-        attempt = self._runtime.run(self._strategies[strategy].attempt(asked))
+        attempt = self._runtime.stages.run(self._strategies[strategy].attempt(asked))
         if attempt.failure:
             raise UserError(f"There is no answer: {attempt.failure}.")
         paraphrases = [(one.type, one.text) for one in attempt.shown]
@@ -67,7 +67,7 @@ class Parasolve:
     def grade(self, reply: str, gold: str) -> bool:
         problem = replace(typed_problem("?", self._config.data.kind), answers=(str(gold),))
         grader = self._runtime.grader
-        return self._runtime.run(grader.is_correct(problem, grader.answer(problem, Reply(reply, "stop", 0, 0))))
+        return self._runtime.stages.run(grader.is_correct(problem, grader.answer(problem, Reply(reply, "stop", 0, 0))))
 
     def compare(self, problems: str, strategies: str | Sequence[str] = ()) -> dict[str, Any]:
         """What evaluation.run would write to results.json. `problems` is a file, a benchmark or a Hub id."""

@@ -46,7 +46,7 @@ def main(config: Config) -> None:
                 unanswered.append(row.where)
             return await runtime.grader.is_correct(problem, answer) if problem.answers else None
 
-        verdicts = runtime.map("grade", grade, list(zip(rows, problems, strict=True)))
+        verdicts = runtime.stages.map("grade", grade, list(zip(rows, problems, strict=True)))
     for row, verdict in zip(rows, verdicts, strict=True):
         cells = {name: value for name, value in row.cells.items() if canonical(name) != "correct"}
         print(json_line(cells | {"correct": verdict}))

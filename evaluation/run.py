@@ -55,7 +55,7 @@ def evaluate(config: Config, runtime: Runtime) -> tuple[list[Outcome], list[str]
     notes = [SAMPLE_NOTE] if "sample" in sources else []
     outcomes: list[Outcome] = []
     roles = config.solvers or [config.solver]
-    solvers = [runtime.model("solver", role) for role in roles]
+    solvers = [runtime.models.get("solver", role) for role in roles]
     solvers[0].needed_next += solvers[1:]
     runtime.paraphraser.writer.needed_next += solvers
     for solver, solver_name in zip(solvers, _labels([role.model for role in roles]), strict=True):
@@ -63,10 +63,10 @@ def evaluate(config: Config, runtime: Runtime) -> tuple[list[Outcome], list[str]
         compared = with_rivals(names, catalogue)
         for name in compared:
             catalogue.strategy(name)  # a missing export is reported before any call
-        runtime.free_all_but(solver)
+        runtime.stages.run(runtime.models.free_all_but(solver))
         if rank_on:
             each = len(CODES) * config.labels.trials
-            evidence = runtime.map("rank the types", Labeller(runtime, solver).every_type, rank_on, each)
+            evidence = runtime.stages.map("rank the types", Labeller(runtime, solver).every_type, rank_on, each)
             catalogue.ranking, catalogue.ranked_on = rank_types(evidence), fingerprints(rank_on)
         if any(name.method in USE_THE_FIXED_LIST and not name.type for name in compared):
             notes.append(_note_on_list(config, catalogue, len(rank_on)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from configs.errors import UserError
-from configs.schema import Role
+from configs.roles import Role
 from generation.llm.cache import digest
 from generation.outputs import check_format, write_json
 from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt

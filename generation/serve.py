@@ -32,9 +32,9 @@ def serving(config: Config) -> Iterator[tuple[str, Future[None]]]:
     """Gives the base URL, and a future that ends when the server does."""
     key = _client_key(config.serve)
     config = as_measured(config)
-    with Runtime(config, store=config.serve.store) as runtime, _listen(config.serve) as listener:
+    with Runtime(config, serving=True) as runtime, _listen(config.serve) as listener:
         strategy = deployed_strategy(Catalogue(runtime, runtime.solver))
-        runtime.run(strategy.solver.check())
+        runtime.stages.run(strategy.solver.check())
         options = uvicorn.Config(
             build_app(runtime, strategy, key),
             log_level="warning",
@@ -43,7 +43,7 @@ def serving(config: Config) -> Iterator[tuple[str, Future[None]]]:
             timeout_keep_alive=75,  # longer than clients', so that none sends on a connection being closed
         )
         server = uvicorn.Server(options)
-        running = runtime.start(server.serve([listener]))
+        running = runtime.stages.start(server.serve([listener]))
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
         log.info("Serving the strategy %s at %s", strategy.name, url)
@@ -83,4 +83,4 @@ def main(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main, "generation.serve", DEFAULTS)
+    run_command(main, "generation.serve")

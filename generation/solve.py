@@ -50,4 +50,4 @@ def _in_words(attempt: Attempt) -> str:
 
 
 if __name__ == "__main__":
-    run_command(main, "generation.solve", DEFAULTS)
+    run_command(main, "generation.solve")

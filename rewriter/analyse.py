@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from configs.command import run_command
 from configs.schema import Config
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, user_turn
+from generation.llm.chat import CallFailed, Expected, user_turn
 from generation.outputs import json_line, write_json
 from generation.problems.parts import load_part
 from generation.runtime import Runtime
@@ -22,10 +22,11 @@ from generation.strategies.attempts import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 from rewriter.filters import MeaningFilter
-from rewriter.pairs import DEFAULTS
+from rewriter.pairs import GREEDY_TARGET
 from rewriter.types import TYPES
 from rewriter.wordings import try_wordings
 
+DEFAULTS = GREEDY_TARGET
 MENU = "\n".join(f"{kind.code}: {kind.description}" for kind in TYPES.values())
 NAMED_TYPE = re.compile(rf"\b(?:{'|'.join(code.replace('_', '[-_ /]') for code in TYPES)})\b")
 
@@ -40,7 +41,7 @@ def evenness(counts: Sequence[int]) -> dict[str, float | None]:
 
 
 def type_distribution(runtime: Runtime, changes: Sequence[tuple[str, str]]) -> dict[str, Any]:
-    labeller = runtime.model("verifier", runtime.config.verifier)
+    labeller = runtime.models.get("verifier", runtime.config.verifier)
 
     async def name_type(change: tuple[str, str]) -> str:
         if change[0] == change[1]:
@@ -49,13 +50,13 @@ def type_distribution(runtime: Runtime, changes: Sequence[tuple[str, str]]) -> d
             f"Before: {change[0]}\nAfter: {change[1]}\n\nWhich change is the main one? Reply with its name.\n{MENU}"
         )
         try:
-            reply = await labeller.reply([user_turn(prompt)], likely_tokens=5)
+            reply = await labeller.reply([user_turn(prompt)], expected=Expected(5))
         except CallFailed:
             return "unlabelled"
         named = NAMED_TYPE.search(without_thinking(reply.text).lower())
         return re.sub("[- /]", "_", named[0]) if named else "unlabelled"
 
-    labels = Counter(runtime.map("name the types", name_type, changes))
+    labels = Counter(runtime.stages.map("name the types", name_type, changes))
     categories: Counter[str] = Counter()
     for kind in TYPES.values():
         categories[kind.category] += labels[kind.code]
@@ -111,4 +112,4 @@ def _draw(summary: dict[str, Any], scores: Sequence[float]) -> Figure:
 
 
 if __name__ == "__main__":
-    run_command(main, "rewriter.analyse", DEFAULTS)
+    run_command(main, "rewriter.analyse")

@@ -37,4 +37,4 @@ def main(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main, "rewriter.lora", DEFAULTS)
+    run_command(main, "rewriter.lora")

@@ -85,4 +85,4 @@ def main(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main, "rewriter.pairs", DEFAULTS)
+    run_command(main, "rewriter.pairs")

@@ -38,4 +38,4 @@ def main(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main, "rewriter.retriever", DEFAULTS)
+    run_command(main, "rewriter.retriever")

@@ -73,4 +73,4 @@ def _pairs(training: Training, parts: Parts) -> list[Pair]:
 
 
 if __name__ == "__main__":
-    run_command(main, "rewriter.train", DEFAULTS)
+    run_command(main, "rewriter.train")

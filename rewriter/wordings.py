@@ -5,7 +5,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from configs.schema import Config, Role
+from configs.roles import Role
+from configs.schema import Config
 from generation.labelling.labeller import FIRST_TRIAL
 from generation.paraphrasing.leaks import leaks_answer
 from generation.paraphrasing.paraphrase import Paraphrase
@@ -42,19 +43,19 @@ def try_wordings(runtime: Runtime, problems: Sequence[Problem]) -> list[list[Wor
             return _wordings(problem, [await paraphraser.paraphrase(problem, *one) for one in wanted])
         return _wordings(problem, await asyncio.gather(*(paraphraser.paraphrase(problem, *one) for one in wanted)))
 
-    found = runtime.map("paraphrase", reword, problems)
+    found = runtime.stages.map("paraphrase", reword, problems)
     if meaning is not None:
         sound = [one for wordings in found for one in wordings[1:] if not one.fault]
         scores = meaning.scores([one.problem.text for one in sound], [one.text for one in sound])
         for one, score in zip(sound, scores, strict=True):
             one.score, one.fault = score, "drifted" if score < meaning.threshold else None
-    runtime.free_all_but(runtime.solver)
+    runtime.stages.run(runtime.models.free_all_but(runtime.solver))
     plain = Strategy("wording", samples(1), runtime.solver, runtime.grader)
 
     async def ask(wording: Wording) -> None:
         wording.preferred = (await plain.attempt(replace(wording.problem, text=wording.text), FIRST_TRIAL)).correct
 
-    runtime.map("ask the target", ask, [one for wordings in found for one in wordings if not one.fault])
+    runtime.stages.map("ask the target", ask, [one for wordings in found for one in wordings if not one.fault])
     return found
 
 

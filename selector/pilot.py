@@ -20,9 +20,11 @@ from generation.paraphrasing.types import CODES
 from generation.problems.parts import load_parts
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
+from selector import train
 from selector.rehearsal import rehearse
-from selector.train import DEFAULTS, parts_needed
+from selector.train import parts_needed
 
+DEFAULTS = train.DEFAULTS
 TRIALS = 2
 
 
@@ -32,7 +34,7 @@ def main(config: Config) -> None:
     with Runtime(config) as runtime:
         runtime.paraphraser.writer.needed_next.append(runtime.solver)
         labeller = Labeller(runtime, runtime.solver)
-        attempts = runtime.map(
+        attempts = runtime.stages.map(
             "pilot", lambda job: labeller.attempt(*job), list(product(sample, WORDINGS, range(TRIALS)))
         )
     if config.dry_run:
@@ -43,7 +45,7 @@ def main(config: Config) -> None:
     print(_in_words(findings), "\nThe full run, at most:", sep="\n")
     lengths = [reply.completion_tokens for attempt in attempts for reply in attempt.replies]
     with Runtime(replace(config, dry_run=True)) as rehearsal:
-        rehearsal.solver.measured_tokens = round(sum(lengths) / max(1, len(lengths)))
+        rehearsal.models.measured_reply_tokens["solver"] = round(sum(lengths) / max(1, len(lengths)))
         rehearse(rehearsal, parts)
 
 
@@ -88,4 +90,4 @@ def _in_words(findings: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    run_command(main, "selector.pilot", DEFAULTS)
+    run_command(main, "selector.pilot")

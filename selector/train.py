@@ -88,4 +88,4 @@ def _evidence(training: Training, parts: Parts) -> list[Evidence]:
 
 
 if __name__ == "__main__":
-    run_command(main, "selector.train", DEFAULTS)
+    run_command(main, "selector.train")

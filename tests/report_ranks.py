@@ -15,4 +15,4 @@ def write_metrics(module):
 
 if __name__ == "__main__":
     SelectorModule.on_train_end = write_metrics
-    run_command(train.main, "selector.train", train.DEFAULTS)
+    run_command(train.main, "selector.train")

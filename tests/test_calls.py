@@ -25,7 +25,7 @@ CALLS_A_PROBLEM = 12 + 13 * 3
 
 def ask(project, *settings, text="Hello", sample=0):
     with Runtime(project.config(*settings)) as runtime:
-        return runtime.run(runtime.solver.reply([user_turn(text)], sample))
+        return runtime.stages.run(runtime.solver.reply([user_turn(text)], sample))
 
 
 def cached_replies(project):
@@ -81,7 +81,7 @@ def test_cache_id_stands_in_for_an_endpoint_that_moves(project):
 def test_one_request_made_twice_at_once_is_one_call(project):
     project.server.delay = 0.05
     with Runtime(project.config()) as runtime:
-        runtime.map("twice", lambda _: runtime.solver.reply([user_turn("Hello")]), range(2))
+        runtime.stages.map("twice", lambda _: runtime.solver.reply([user_turn("Hello")]), range(2))
     assert project.server.calls.total() == 1
 
 

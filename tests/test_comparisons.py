@@ -164,7 +164,9 @@ def test_local_likelihoods_equal_the_models_own_loss(project):
     with Runtime(
         project.config("solver.backend=transformers", "solver.base_url=null", f"solver.model={folder}")
     ) as runtime:
-        found = runtime.map("score", lambda case: runtime.solver.likelihood([user_turn(case[0])], case[1]), cases)
+        found = runtime.stages.map(
+            "score", lambda case: runtime.solver.likelihood([user_turn(case[0])], case[1]), cases
+        )
     tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForCausalLM.from_pretrained(folder)
     for (question, answer), ours in zip(cases, found, strict=True):
         tokens, length = (

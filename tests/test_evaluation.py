@@ -22,7 +22,7 @@ def evaluate(project, *settings):
 
 def attempt(project, name, problem):
     with Runtime(project.config()) as runtime:
-        return runtime.run(Catalogue(runtime, runtime.solver).strategy(read_names(name)[0]).attempt(problem))
+        return runtime.stages.run(Catalogue(runtime, runtime.solver).strategy(read_names(name)[0]).attempt(problem))
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def runtime_with(tmp_path, monkeypatch):
 
 def test_batched_replies_equal_plain_generation_one_at_a_time(runtime_with):
     with runtime_with(f"solver.model={MODEL}", "solver.temperature=0", "solver.max_tokens=26") as runtime:
-        replies = runtime.map("ask", lambda text: runtime.solver.reply([user_turn(text)]), QUESTIONS)
+        replies = runtime.stages.map("ask", lambda text: runtime.solver.reply([user_turn(text)]), QUESTIONS)
     tokenizer, model = (
         AutoTokenizer.from_pretrained(MODEL),
         AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32"),
@@ -39,9 +39,9 @@ def test_batched_replies_equal_plain_generation_one_at_a_time(runtime_with):
 def test_samples_differ_and_leave_the_trainers_random_state_alone(runtime_with):
     with runtime_with(f"solver.model={MODEL}", "solver.temperature=1.5", "solver.max_tokens=6") as runtime:
         with pytest.raises(CallFailed, match="too long"):
-            runtime.run(runtime.solver.reply([user_turn("word " * 9000)]))
+            runtime.stages.run(runtime.solver.reply([user_turn("word " * 9000)]))
         state = torch.get_rng_state()
-        replies = runtime.map(
+        replies = runtime.stages.map(
             "ask", lambda sample: runtime.solver.reply([user_turn("Tell a story.")], sample), range(3)
         )
     assert len({reply.text for reply in replies}) > 1
@@ -61,4 +61,4 @@ def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monke
 def test_the_bundled_attempts_serve_no_other_solver(runtime_with, change):
     with runtime_with("config=sample", "dry_run=true", change) as runtime:
         gather_evidence(runtime, load_parts(runtime.config.data).train)
-    assert runtime.meter.tallies["label", 1, "solver"].calls == 48 * 13 * 2
+    assert runtime.models.meter.tallies["label", 1, "solver"].calls == 48 * 13 * 2

@@ -6,13 +6,10 @@ from pathlib import Path
 import pytest
 
 from configs.errors import UserError
-from configs.loading import load_config
-from generation.labelling.files import read_labels
-from generation.problems.loading import load_problems, overlap
+from generation.problems.loading import load_problems
+from generation.problems.parts import overlap
 from generation.problems.problem import Problem
 from generation.problems.sources import BENCHMARKS
-from generation.runtime import Runtime
-from rewriter.pairs import build_pairs
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = ROOT.parent / "shared" / "data"
@@ -217,26 +214,10 @@ def test_a_mistyped_source_never_reaches_the_hub(source, message, monkeypatch):
         load_problems(source, "test")
 
 
-def test_overlap_ignores_case_and_space_but_not_options():
-    first = [Problem("1", "What is  2+2?"), Problem("2", "Pick.", choices=("x", "y"))]
-    second = [Problem("a", "what is 2 + 2?"), Problem("b", "Pick.", choices=("x", "z"))]
-    assert overlap(first, second) == second[:1]
-
-
 def test_letter_case_splits_no_subject_and_accents_have_one_form():
     rows = [row | {"subject": name} for row, name in zip(SUMS, ["sums", "Sums", "Sums", None], strict=False)]
     assert [one.subject for one in load(rows)] == ["Sums", "Sums", "Sums", None]
     assert load([{"problem": "Zoe\u0308?", "answer": 1}]) == load([{"problem": "Zo\u00eb?", "answer": 1}])
-
-
-def test_labels_and_pairs_spell_a_problem_as_its_own_file_does():
-    text = "Zoe\u0308?"
-    [problem] = load([{"problem": text, "answer": 1}])
-    [evidence] = read_labels(Path(write([{"problem": text, "labels": ["TR"]}], "labels.jsonl")), [])
-    pairs = write([{"source": text, "target": text}], "pairs.jsonl")
-    with Runtime(load_config(f"data.pairs={pairs}")) as runtime:
-        [pair] = build_pairs(runtime, [])
-    assert evidence.problem.text == pair.source == pair.target == problem.text
 
 
 def test_the_sample_loads_without_heavy_imports():

@@ -3,12 +3,10 @@
 The files are made at test time by that commit's own code, which is taken from git.
 """
 
-import io
 import json
 import shutil
 import subprocess
 import sys
-import tarfile
 from types import SimpleNamespace
 
 import pytest
@@ -42,7 +40,7 @@ def release(tmp_path_factory, encoder, t5):
     if archive.returncode:
         pytest.skip(f"needs a git clone that holds the commit {RELEASE}")
     code = tmp_path_factory.mktemp("release")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(code, filter="data")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
     with Simulator(chance=by_topic) as server, Simulator() as other_server:
         maths = Project(tmp_path_factory.mktemp("maths"), server)
         maths.add("train", 20)

@@ -33,7 +33,7 @@ class Grader:
         self._checks: dict[bytes, asyncio.Future[bool | None]] = {}
 
     def answer(self, problem: Problem, reply: Reply) -> str | None:
-        if reply.imagined:
+        if reply.is_placeholder:
             return None
         if problem.kind == "choice":
             return chosen_letter(reply.text, problem.choices)

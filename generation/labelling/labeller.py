@@ -43,7 +43,9 @@ class Labeller:
                 if wording not in evidence.trials and attempt.leaked:
                     evidence.leaks.append(wording)
                 # In a dry run the types disagree on every problem, so that the count of calls is a bound.
-                evidence.add(wording, len(evidence.trials) % 2 if attempt.replies[0].imagined else attempt.correct)
+                evidence.add(
+                    wording, len(evidence.trials) % 2 if attempt.replies[0].is_placeholder else attempt.correct
+                )
 
     async def every_type(self, problem: Problem, wordings: Sequence[str] = CODES) -> Evidence:
         evidence = Evidence(problem)
@@ -64,8 +66,8 @@ def gather_evidence(runtime: Runtime, problems: Sequence[Problem]) -> list[Evide
     entries = paraphrase_all(runtime, problems)
     save_paraphrases(runtime, entries)
     require_usable(entries)
-    runtime.free_all_but(runtime.solver)
-    return runtime.map("label", lambda problem: labeller.every_type(problem, WORDINGS), problems, calls_each)
+    runtime.stages.run(runtime.models.free_all_but(runtime.solver))
+    return runtime.stages.map("label", lambda problem: labeller.every_type(problem, WORDINGS), problems, calls_each)
 
 
 def shuffled(problems: Sequence[Problem], seed: int) -> list[Problem]:
@@ -81,7 +83,7 @@ def _gather_as_needed(runtime: Runtime, labeller: Labeller, problems: Sequence[P
 
     def run(jobs: list[Job]) -> None:
         trials = [(one, [(code, trial) for code in codes]) for one, codes, trial in jobs]
-        runtime.map("label", lambda job: labeller.add_trials(*job), trials, PROBE)
+        runtime.stages.map("label", lambda job: labeller.add_trials(*job), trials, PROBE)
 
     spend(list(evidence.values()), run, config.labels.max_calls, config.labels.trials)
     entries = [(problem, paraphrase) for problem in problems for paraphrase in runtime.paraphraser.made_for(problem)]

@@ -31,8 +31,9 @@ def digest(*parts: Any) -> bytes:
 class Cache:
     """Each write is its own transaction, so a killed process keeps all that it had received."""
 
-    def __init__(self, folder: Path | None, run: str) -> None:
-        """With no folder it keeps nothing."""
+    def __init__(self, folder: Path | None, run: str, *, read_only: bool = False) -> None:
+        """With no folder it keeps nothing. If it is `read_only`, new replies are kept in memory alone."""
+        self._unsaved: dict[bytes, Reply] | None = {} if read_only else None
         self.keeps, self._run = folder is not None, run
         self.path = folder / "cache.sqlite" if folder else ":memory:"
         if folder:
@@ -54,12 +55,14 @@ class Cache:
     def reply(self, key: bytes) -> Reply | None:
         query = "SELECT text, finish_reason, prompt_tokens, completion_tokens FROM replies WHERE key = ?"
         row = self._execute(query, key).fetchone()
-        return Reply(*row) if row else None
+        return Reply(*row) if row else (self._unsaved or {}).get(key)
 
     def keep_reply(self, key: bytes, reply: Reply, dollars: float) -> Reply:
         """Returns the stored reply, which is another command's if that one got there first."""
+        if self._unsaved is not None:
+            return self._unsaved.setdefault(key, reply)
         statement = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)"
-        if not self.keeps or self._execute(statement, key, *reply, self._run, dollars).rowcount:
+        if not self.keeps or self._execute(statement, key, *reply[:4], self._run, dollars).rowcount:
             return reply
         return self.reply(key) or reply
 

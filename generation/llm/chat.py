@@ -7,6 +7,16 @@ from typing import Any, NamedTuple, Protocol
 Message = dict[str, str]
 
 
+PLACEHOLDER = "dry_run"  # the finish reason of a dry run's stand-in for a reply
+
+
+class Expected(NamedTuple):
+    """What a dry run takes a reply to be. It puts letters that differ for each request in place of `{unique}`."""
+
+    tokens: int = 500
+    text: str = "{unique}"
+
+
 class Request(NamedTuple):
     messages: Sequence[Message]
     temperature: float | None
@@ -14,6 +24,7 @@ class Request(NamedTuple):
     extra_body: dict[str, Any]
     seed: int
     on_text: Callable[[str], None] | None = None
+    expected: Expected = Expected()
 
 
 class Reply(NamedTuple):
@@ -21,15 +32,16 @@ class Reply(NamedTuple):
     finish_reason: str
     prompt_tokens: int
     completion_tokens: int
+    seconds: float | None = None  # how long the call took; replies stored in cache format 1 have no time
+    retries: int = 0  # failed tries before this one, not counting rate limits
 
     @property
     def cut_off(self) -> bool:
         return self.finish_reason == "length"
 
     @property
-    def imagined(self) -> bool:
-        """A dry run's stand-in for a reply that is not in the cache."""
-        return self.finish_reason == "dry_run"
+    def is_placeholder(self) -> bool:
+        return self.finish_reason == PLACEHOLDER
 
 
 @dataclass(frozen=True, slots=True)

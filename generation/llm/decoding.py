@@ -17,7 +17,6 @@ from configs.errors import UserError
 from generation.llm.batching import by_length
 from generation.llm.chat import Message, Reply
 from generation.llm.likelihood import likelihood_reply
-from generation.llm.packing import for_inference
 from generation.llm.pretrained import best_device, has_bfloat16, load_pretrained
 
 BATCH_TOKENS = {"cpu": 8192, "mps": 8192, "cuda": 32768}  # padded prompt tokens; bounds the memory
@@ -48,7 +47,7 @@ class Generator:
         self._seq2seq = config.is_encoder_decoder
         dtype = torch.bfloat16 if has_bfloat16(self._device.type) else torch.float32
         loader = AutoModelForSeq2SeqLM if self._seq2seq else AutoModelForCausalLM
-        self._model = for_inference(load_pretrained(loader, name, dtype=dtype).to(self._device))
+        self._model = load_pretrained(loader, name, dtype=dtype).to(self._device).eval()
         self._tokenizer = load_pretrained(AutoTokenizer, name)
         self.context: int = getattr(config, "max_position_embeddings", None) or 4096
         own = self._model.generation_config

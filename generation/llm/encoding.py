@@ -8,7 +8,6 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from generation.llm.batching import by_length
-from generation.llm.packing import for_inference
 from generation.llm.pretrained import best_device, load_pretrained, pad_right
 
 BATCH_TOKENS = {"cpu": 512, "mps": 4096, "cuda": 32768}
@@ -21,7 +20,7 @@ def mean_state(output: Any, mask: Tensor) -> Tensor:
 
 class Encoder:
     def __init__(self, name: str, loader: Any = AutoModel) -> None:
-        self.model = for_inference(load_pretrained(loader, name, dtype=torch.float32).to(best_device()))
+        self.model = load_pretrained(loader, name, dtype=torch.float32).to(best_device()).eval()
         self._tokenizer = load_pretrained(AutoTokenizer, name)
         self._longest = min(
             self._tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 512)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from configs.schema import Role
+from configs.roles import Role
 from generation.llm.batching import COMPUTE, Batcher
 from generation.llm.chat import CallFailed, Reply, Request
 from generation.llm.likelihood import asks_likelihood

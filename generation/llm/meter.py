@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from configs.errors import UserError
-from configs.schema import Budget
+from configs.roles import Budget
 from generation.llm.chat import Usage
 
 

@@ -9,15 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from configs.errors import UserError
-from configs.rules import check_url
-from configs.schema import Role
+from configs.roles import Role, check_url
 from generation.llm.cache import Cache, digest
-from generation.llm.chat import Backend, CallFailed, Message, Reply, Request, Usage, assistant_turn, estimate_tokens
+from generation.llm.chat import (
+    Backend,
+    CallFailed,
+    Expected,
+    Message,
+    Reply,
+    Request,
+    Usage,
+    assistant_turn,
+    estimate_tokens,
+)
 from generation.llm.meter import Meter
 
 OPENAI_URL = "https://api.openai.com/v1"
 UNKNOWN_SERVER = "unknown"  # the backend of an export's model that ran on somebody's own server
 HOPELESS_FAILURES = 200
+USUAL_REPLY = Expected()
 
 
 def base_url(role: Role) -> str:
@@ -85,19 +95,16 @@ class LanguageModel:
         meter: Meter,
         *,
         seed: int = 0,
-        dry_run: bool = False,
         bundled: Mapping[bytes, Reply] | None = None,
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
         self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
         self.on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
-        self.measured_tokens: int | None = None  # a reply's mean length, if known, for a dry run
-        self._cache, self._meter, self._seed, self._dry_run = cache, meter, seed, dry_run
+        self._cache, self._meter, self._seed = cache, meter, seed
         self._bundled = bundled or {}
         self._settings = _settings_key(role)
         self._slots = asyncio.Semaphore(role.concurrency)
         self._open: dict[bytes, asyncio.Event] = {}
-        self._imagined: set[bytes] = set()
         self._checked = asyncio.Event()
         self._checking = asyncio.Lock()
 
@@ -110,8 +117,8 @@ class LanguageModel:
 
     async def likelihood(self, messages: Sequence[Message], text: str) -> float:
         """The log-probability that the reply begins with `text`."""
-        reply = await self.reply([*messages, assistant_turn(text)], likely_tokens=0)
-        return 0.0 if reply.imagined else float(reply.text)
+        reply = await self.reply([*messages, assistant_turn(text)], expected=Expected(0, "0"))
+        return float(reply.text)
 
     def key(self, messages: Sequence[Message], sample: int) -> bytes:
         return digest(self._settings, messages, sample)
@@ -131,21 +138,19 @@ class LanguageModel:
                 await self.backend.check()
                 self._checked.set()
 
-    async def reply(self, messages: Sequence[Message], sample: int = 0, *, likely_tokens: int = 500) -> Reply:
-        """Sample number `sample` of the reply. `likely_tokens` is its length for a dry run's estimate."""
+    async def reply(self, messages: Sequence[Message], sample: int = 0, *, expected: Expected = USUAL_REPLY) -> Reply:
+        """Sample number `sample` of the reply. A dry run takes it to be `expected`."""
         key = self.key(messages, sample)
         while self._cache.keeps and key in self._open:  # the same request is under way: share its reply
             await self._open[key].wait()
         tally = self._meter.tally(self.name)
         reply = self._bundled.get(key) or self._cache.reply(key)
         if reply is not None:
-            tally.hits += 1
-        elif self._dry_run:
-            return self._imagine(key, messages, likely_tokens)
+            tally.hits += not reply.is_placeholder
         else:
             done = self._open[key] = asyncio.Event()
             try:
-                reply = await self._call(key, messages)
+                reply = await self._call(key, messages, expected)
             except CallFailed as failure:
                 tally.failed += 1
                 if tally.failed >= HOPELESS_FAILURES and not self._meter.has_replied(self.name):
@@ -159,7 +164,7 @@ class LanguageModel:
         tally.cut_off += reply.cut_off
         return reply
 
-    async def _call(self, key: bytes, messages: Sequence[Message]) -> Reply:
+    async def _call(self, key: bytes, messages: Sequence[Message], expected: Expected) -> Reply:
         role = self.role
         seed = (int.from_bytes(key[:4]) + self._seed) % 2**31
         most = self.usage(Reply("", "", 2 * estimate_tokens(messages), role.max_tokens)).dollars
@@ -169,7 +174,9 @@ class LanguageModel:
             try:
                 for model in (self, *self.needed_next):
                     await model.check()
-                request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text)
+                request = Request(
+                    messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text, expected
+                )
                 reply = await self.backend.complete(request)
                 paid = self.usage(reply)
                 # Half a surrogate pair is valid JSON, but SQLite cannot store it.
@@ -180,14 +187,3 @@ class LanguageModel:
                 raise
             finally:
                 self._meter.settle(most, paid)
-
-    def _imagine(self, key: bytes, messages: Sequence[Message], tokens: int) -> Reply:
-        tokens = min(self.measured_tokens or tokens, self.role.max_tokens)
-        # Its own text, of a likely length, so that prompts built on it are counted and sized too.
-        reply = Reply(key.hex()[:12].ljust(int(tokens * 3.5), "~"), "dry_run", estimate_tokens(messages), tokens)
-        if key not in self._imagined:
-            self._imagined.add(key)
-            tally = self._meter.tally(self.name)
-            tally.calls += 1
-            tally.usage += self.usage(reply)
-        return reply

@@ -18,7 +18,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from configs.errors import UserError
-from configs.schema import Role
+from configs.roles import Role
 from generation.llm.chat import CallFailed, Reply, Request, assistant_turn, estimate_tokens, user_turn
 from generation.llm.likelihood import VLLM_FIELDS, asks_likelihood, read_prompt_logprobs
 from generation.llm.streaming import STREAM_FIELDS, read_stream

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from configs.errors import UserError
-from configs.schema import Role
+from configs.roles import Role
 from generation.llm import supervisor
 from generation.llm.chat import Reply, Request
 from generation.llm.openai import OpenAIBackend

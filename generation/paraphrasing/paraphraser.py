@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, Message, Reply, Usage
+from generation.llm.chat import CallFailed, Expected, Message, Reply, Usage
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.checks import find_fault
 from generation.paraphrasing.judging import read_judgement
@@ -67,9 +67,11 @@ class Paraphraser:
         prompt, spent = self.prompt(problem.text, self.types[code], earlier), Usage()
         for attempt in range(self.regenerations + 1):
             sample = 100 * variant + attempt
-            reply = await self.writer.reply(prompt, sample, likely_tokens=len(problem.text) // 3 + 10)
+            reply = await self.writer.reply(
+                prompt, sample, expected=Expected(len(problem.text) // 3 + 10, problem.text + " {unique}")
+            )
             text = wording_of(reply)
-            fault = None if reply.imagined else find_fault(problem.text, text, code, cut_off=reply.cut_off)
+            fault = find_fault(problem.text, text, code, cut_off=reply.cut_off)
             written = Paraphrase(code, text, fault or ("repeated" if text in earlier else None))
             paraphrase = await self._judged(problem, written)
             spent += self.writer.usage(reply) + paraphrase.usage
@@ -82,10 +84,8 @@ class Paraphraser:
             return paraphrase
         prompt, usage = judge_prompt(problem.text, paraphrase.text, self.types[paraphrase.type]), Usage()
         for attempt in range(JUDGE_TRIES):
-            reply = await self.judge.reply(prompt, attempt, likely_tokens=50)
+            reply = await self.judge.reply(prompt, attempt, expected=Expected(50, "Consistent: yes\nTechnique: yes"))
             usage += self.judge.usage(reply)
-            if reply.imagined:
-                return replace(paraphrase, usage=usage)
             if verdict := read_judgement(reply.text):
                 return replace(paraphrase, fault=verdict.fault, reason=verdict.reason, judgement=verdict, usage=usage)
         return replace(paraphrase, fault="no_verdict", reason=reply.text[:200], usage=usage)

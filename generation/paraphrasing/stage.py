@@ -23,7 +23,7 @@ def paraphrase_all(runtime: Runtime, problems: Sequence[Problem]) -> list[Entry]
     async def every_type(problem: Problem) -> list[Paraphrase]:
         return await asyncio.gather(*(paraphraser.paraphrase(problem, code) for code in CODES))
 
-    found = runtime.map("paraphrase", every_type, problems, calls_each=len(CODES))
+    found = runtime.stages.map("paraphrase", every_type, problems, calls_each=len(CODES))
     return [(problem, one) for problem, twelve in zip(problems, found, strict=True) for one in twelve]
 
 

@@ -5,7 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from configs.errors import UserError
-from configs.schema import DEFAULT_PARAPHRASER, Config
+from configs.roles import DEFAULT_PARAPHRASER
+from configs.schema import Config
 from generation.outputs import check_format
 from generation.paraphrasing.paraphrase import CALL_FAILED, FORMAT, Paraphrase
 from generation.paraphrasing.reviews import read_reviews, review_path

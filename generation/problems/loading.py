@@ -1,4 +1,4 @@
-"""Loads the problems that a source names, with their kind and ids, and finds overlap between sets."""
+"""Loads the problems that a source names, with their kind and ids."""
 
 import hashlib
 import logging
@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast, get_args
 
+from configs.data import Data
 from configs.errors import UserError
 from generation.problems.choices import gold_letters
 from generation.problems.layouts import Layout
@@ -28,6 +29,18 @@ class _Entry(NamedTuple):
     where: str
     problem: Problem
     id_given: bool
+
+
+def source_of(data: Data, part: Part) -> str | None:
+    """The bundled sample brings its own three parts."""
+    return getattr(data, part) or ("sample" if data.train == "sample" and not (data.labels or data.pairs) else None)
+
+
+def load_part(data: Data, part: Part, *, need_gold: bool = True) -> list[Problem]:
+    source = source_of(data, part)
+    if source is None:
+        raise UserError(f"This command reads data.{part}. Set it to a file, a benchmark or a Hub id.")
+    return load_problems(source, part, columns=data.columns, kind=data.kind, need_gold=need_gold)
 
 
 def load_problems(
@@ -59,12 +72,6 @@ def typed_problem(text: str, kind: str, choices: Sequence[str] = ()) -> Problem:
     # Without separate options, a multiple-choice question is one with a short answer.
     known = "choice" if choices else "math" if kind in ("auto", "math") else "qa"
     return Problem("problem", text.strip(), choices=tuple(choices), kind=cast(Kind, known))
-
-
-def overlap(first: Sequence[Problem], second: Sequence[Problem]) -> list[Problem]:
-    """The problems of `second` that are also in `first`, ignoring case and white space."""
-    seen = {_content(problem) for problem in first}
-    return [problem for problem in second if _content(problem) in seen]
 
 
 def _pieces(source: str) -> list[tuple[str, slice | None]]:
@@ -196,17 +203,12 @@ def _with_gold(source: str, entries: list[_Entry]) -> list[_Entry]:
     return [entry for entry in entries if entry.problem.answers]
 
 
-def _content(problem: Problem) -> tuple[str, ...]:
-    text, *choices = ("".join(text.casefold().split()) for text in (problem.text, *problem.choices))
-    return (text, *sorted(choices))
-
-
 def _ordering(problem: Problem) -> tuple[str, tuple[str, ...], str, str]:
     return problem.id, problem.answers, problem.subject or "", problem.level or ""
 
 
 def _rank(problem: Problem) -> tuple[str, str]:
-    return _digest("\n".join(_content(problem))), problem.id
+    return problem.fingerprint, problem.id
 
 
 def _digest(text: str) -> str:

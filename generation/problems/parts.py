@@ -5,9 +5,9 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from configs.data import Data
 from configs.errors import UserError
-from configs.schema import Data
-from generation.problems.loading import load_problems, overlap
+from generation.problems.loading import load_part, source_of
 from generation.problems.problem import Problem
 from generation.problems.sources import Part
 
@@ -27,18 +27,6 @@ class Parts(NamedTuple):
         if not (train := [problem for problem in self.train if problem.text.casefold() not in barred]):
             raise UserError("Every problem of data.train is also a validation or test problem.")
         return self._replace(train=train)
-
-
-def source_of(data: Data, part: Part) -> str | None:
-    """The bundled sample brings its own three parts."""
-    return getattr(data, part) or ("sample" if data.train == "sample" and not (data.labels or data.pairs) else None)
-
-
-def load_part(data: Data, part: Part, *, need_gold: bool = True) -> list[Problem]:
-    source = source_of(data, part)
-    if source is None:
-        raise UserError(f"This command reads data.{part}. Set it to a file, a benchmark or a Hub id.")
-    return load_problems(source, part, columns=data.columns, kind=data.kind, need_gold=need_gold)
 
 
 def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
@@ -62,6 +50,12 @@ def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
     report_overlap("data.train", train, "data.test", found["test"])
     report_overlap("data.val", found["val"], "data.test", found["test"])
     return Parts(train, found["val"], found["test"])
+
+
+def overlap(first: Sequence[Problem], second: Sequence[Problem]) -> list[Problem]:
+    """The problems of `second` that are also in `first`."""
+    seen = {problem.fingerprint for problem in first}
+    return [problem for problem in second if problem.fingerprint in seen]
 
 
 def report_overlap(name: str, first: Sequence[Problem], other: str, second: Sequence[Problem]) -> None:

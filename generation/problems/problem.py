@@ -1,14 +1,27 @@
-"""The unit of work: one question and what is known about it."""
+"""The unit of work: one question, what is known about it, and when two questions are the same."""
 
-from dataclasses import dataclass
-from typing import Literal
+import hashlib
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 Kind = Literal["math", "qa", "choice"]
 
 
+def fingerprint(text: str, choices: Sequence[str] = ()) -> str:
+    """A short hash that two problems share when they differ only in case, spacing or the order of their options."""
+    stem, *options = ("".join(unicodedata.normalize("NFC", one).casefold().split()) for one in (text, *choices))
+    return hashlib.sha256("\n".join([stem, *sorted(options)]).encode(errors="replace")).hexdigest()[:16]
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """A question. Any one of `answers` is right; for a `choice` they are option letters."""
+    """A question. Any one of `answers` is right; for a `choice` they are option letters.
+
+    Problems of one `group` are related, so they stay on one side of every split. `columns` and `gold_columns`
+    are the cells of its row, under the file's own names: those that a prompt may show, and those that tell the answer.
+    """
 
     id: str
     text: str
@@ -17,6 +30,13 @@ class Problem:
     subject: str | None = None
     level: str | None = None
     kind: Kind = "math"
+    group: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    gold_columns: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.text, self.choices)
 
     @property
     def gold_text(self) -> str:
@@ -25,4 +45,6 @@ class Problem:
 
     def without_gold(self) -> "Problem":
         # Runs for every attempt, and dataclasses.replace is slow.
-        return Problem(self.id, self.text, (), self.choices, self.subject, self.level, self.kind)
+        return Problem(
+            self.id, self.text, (), self.choices, self.subject, self.level, self.kind, self.group, self.columns
+        )

@@ -27,4 +27,4 @@ def bundled_paraphrases() -> Iterator[tuple[str, str, str]]:
 @cache
 def bundled_replies() -> dict[bytes, Reply]:
     """By cache key, so that they serve only the very model, prompt and sampling that made them."""
-    return {bytes.fromhex(row["key"]): Reply(*(row[name] for name in Reply._fields)) for row in _rows(ATTEMPTS)}
+    return {bytes.fromhex(row["key"]): Reply(*(row[name] for name in Reply._fields[:4])) for row in _rows(ATTEMPTS)}

@@ -29,7 +29,7 @@ def main(config: Config) -> None:
             return graded | attempt.replies[0]._asdict() | {"key": key.hex()}
 
         jobs = list(product(load_part(config.data, "train"), WORDINGS, range(config.labels.trials)))
-        rows = runtime.map("attempt", row, jobs)
+        rows = runtime.stages.map("attempt", row, jobs)
         if not config.dry_run:
             write_rows(runtime.out_dir / ATTEMPTS.name, rows)
 

@@ -14,7 +14,7 @@ def attempt_all(
     """Attempts by strategy, problem and run."""
     jobs = list(product(strategies, problems, range(runs)))
     # All the wording first: models that take turns on one device would each get scraps of batches.
-    plans = runtime.map(stage, lambda job: job[0].plan(*job[1:]), jobs)
+    plans = runtime.stages.map(stage, lambda job: job[0].plan(*job[1:]), jobs)
     planned = [(*job, plan) for job, plan in zip(jobs, plans, strict=True)]
-    attempts = iter(runtime.map(stage, lambda job: job[0].carry_out(*job[1:]), planned))
+    attempts = iter(runtime.stages.map(stage, lambda job: job[0].carry_out(*job[1:]), planned))
     return [[[next(attempts) for _ in range(runs)] for _ in problems] for _ in strategies]

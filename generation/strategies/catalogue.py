@@ -81,7 +81,7 @@ class Catalogue:
         if name.method == "lora":
             if role.backend == "openai":
                 role = replace(role, backend="transformers", base_url=None, input_price=0, output_price=0)
-            return self.runtime.model("lora", replace(role, model=str(self.trained.folder("lora")), cache_id=None))
+            return self.runtime.models.get("lora", replace(role, model=str(self.trained.folder("lora")), cache_id=None))
         return self._solver
 
     def _planner(self, name: Name) -> Planner:

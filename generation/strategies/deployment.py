@@ -5,9 +5,10 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from configs.data import Data
 from configs.errors import UserError
-from configs.rules import check_role
-from configs.schema import Config, Data, Role
+from configs.roles import Role, check_role
+from configs.schema import Config
 from generation.exports import export_folder, read_record
 from generation.llm.model import UNKNOWN_SERVER
 from generation.strategies.catalogue import Catalogue

@@ -6,9 +6,9 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from configs.schema import Role
+from configs.roles import Role
 from generation.exports import export_folder, read_record
-from generation.llm.chat import user_turn
+from generation.llm.chat import Expected, user_turn
 from generation.llm.model import LanguageModel
 from generation.llm.pretrained import load_pretrained
 from generation.paraphrasing.checks import find_fault
@@ -59,8 +59,8 @@ class Rewriter:
         limit = token_limit(tokens)
         if limit not in self._models:
             role = Role(model=str(self._folder), temperature=0.0, max_tokens=limit)
-            self._models[limit] = self._runtime.model("rewriter", role)
-        reply = await self._models[limit].reply([user_turn(prefix + problem.text)], likely_tokens=tokens)
-        if reply.imagined:
-            return Paraphrase("rewrite", reply.text)
+            self._models[limit] = self._runtime.models.get("rewriter", role)
+        reply = await self._models[limit].reply(
+            [user_turn(prefix + problem.text)], expected=Expected(tokens, problem.text + " {unique}")
+        )
         return checked_rewrite(self._tokenizer, problem.text, reply.text.removeprefix(prefix), cut_off=reply.cut_off)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from generation.grading.grader import Grader
-from generation.llm.chat import CallFailed, Message, Reply, Usage, user_turn
+from generation.llm.chat import CallFailed, Expected, Message, Reply, Usage, user_turn
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.leaks import leaks_answer
 from generation.paraphrasing.paraphrase import CALL_FAILED, Paraphrase
@@ -104,7 +104,7 @@ class Strategy:
             self.solver.reply(
                 [*attempt.plan.earlier_turns, user_turn(prompt)],
                 attempt.run * prompts.count(prompt) + prompts[:index].count(prompt),
-                likely_tokens=LIKELY_REPLY_TOKENS[problem.kind],
+                expected=Expected(LIKELY_REPLY_TOKENS[problem.kind]),
             )
             for index, prompt in enumerate(prompts)
         ]

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from configs.errors import UserError
-from configs.schema import Config, Role
+from configs.roles import Role
+from configs.schema import Config
 from generation.exports import Record, describe_role, export_folder, prompts_hash, read_record
 from generation.runtime import Runtime
 from generation.strategies.names import Name

@@ -27,7 +27,7 @@ def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
     """EPR takes candidates by BM25 and scores the gold's likelihood. UPRISE draws them, and scores the task."""
     config, settings = runtime.config, runtime.config.retrieval
     is_epr = settings.recipe == "epr"
-    scorer = runtime.model("scorer", config.scorer)
+    scorer = runtime.models.get("scorer", config.scorer)
     plain = Strategy("candidate", samples(1), scorer, runtime.grader)
     ranked = _by_bm25(pool) if is_epr else _at_random(pool, config.seed)
     marks = dict(zip(pool, fingerprints(pool), strict=True))
@@ -56,7 +56,7 @@ def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
         return Contrast(question, [one for one, _ in best], [one for one, _ in worst])
 
     questions = shuffled(pool, config.seed)[: settings.questions]
-    found = runtime.map("score examples", contrast, questions, settings.candidates)
+    found = runtime.stages.map("score examples", contrast, questions, settings.candidates)
     return [one for one in found if one.negatives]  # where all score alike there is nothing to learn
 
 

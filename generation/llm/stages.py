@@ -1,0 +1,133 @@
+"""The one runner of asynchronous work: an event loop in a thread, and stages with progress and a summary."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from configs.errors import UserError
+from generation.llm.meter import Tally
+from generation.llm.models import Models
+from generation.llm.progress import StageProgress
+from generation.outputs import write_rows
+
+log = logging.getLogger("parasolve")
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Stages:
+    """Runs work that calls `models`, which it closes in the end.
+
+    Its event loop has a thread of its own, so that Lightning hooks and notebooks can call it alike.
+    """
+
+    def __init__(self, models: Models, concurrency: int) -> None:
+        self.models, self._concurrency = models, concurrency
+        self.after_each: list[Callable[[], None]] = []  # called when a stage has ended, before its summary
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="parasolve", daemon=True)
+        self._thread.start()
+
+    def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        future = self.start(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def map(
+        self, stage: str, work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], calls_each: int = 1
+    ) -> list[Result]:
+        """Does `work` on each item, with enough under way to keep the models busy and no more."""
+        meter, width = self.models.meter, 2 * self._concurrency // calls_each + 2
+        meter.begin(stage)
+        try:
+            with StageProgress(meter, len(items)) as progress:
+                results = self.run(self._map(work, items, width, progress))
+            for report in self.after_each:
+                report()
+            if not self.models.dry_run and any(tally != Tally() for tally in meter.stage_tallies().values()):
+                log.info("%s", progress.describe())
+                self._report_failures()
+            return results
+        finally:
+            meter.end()
+
+    def close(self) -> None:
+        if self._loop.is_closed():
+            return
+        self.run(_cancel_other_tasks())
+        self.run(self.models.close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _map(
+        self,
+        work: Callable[[Item], Awaitable[Result]],
+        items: Sequence[Item],
+        width: int,
+        progress: StageProgress,
+    ) -> list[Result]:
+        meter = self.models.meter
+        results: list[Any] = [None] * len(items)
+        queue = enumerate(items)
+
+        async def worker() -> None:
+            for index, item in queue:
+                try:
+                    results[index] = await work(item)
+                except Exception as error:
+                    meter.stop(error)
+                if meter.stop_reason:
+                    return
+                progress.done += 1
+                await asyncio.sleep(0)  # cache hits never yield, and would shut out Ctrl-C
+
+        workers = asyncio.gather(*(worker() for _ in range(min(width, len(items)))))
+        try:
+            while not (await asyncio.wait([workers], timeout=0.2))[0]:
+                progress.refresh()
+        finally:
+            workers.cancel()
+            workers.add_done_callback(lambda done: done.exception())
+        if reason := meter.stop_reason:
+            await meter.wait_for_open_calls()  # they are paid for, so let them reach the cache
+            await _cancel_other_tasks()
+            raise reason
+        return results
+
+    def _report_failures(self) -> None:
+        meter, path = self.models.meter, self.models.out_dir / "failures.jsonl"
+        for role, tally in meter.stage_tallies().items():
+            if tally.cut_off:
+                log.warning(
+                    "%d of %d %s replies were cut off by the token limit. Consider raising %s.max_tokens.",
+                    *(tally.cut_off, tally.calls + tally.hits, role, role),
+                )
+            if tally.failed and meter.failures:
+                write_rows(path, meter.failures, keep_previous=False)
+                cause = meter.failures[-1]["cause"]
+                if not meter.has_replied(role):
+                    raise UserError(f"Every call to the {role} failed: {cause}")
+                log.warning(
+                    "%d %s calls failed and are left out, not scored as wrong; a rerun tries them again. "
+                    "They are listed in %s. The last: %s",
+                    *(tally.failed, role, path, cause),
+                )
+        if not meter.failures:
+            path.unlink(missing_ok=True)
+
+
+async def _cancel_other_tasks() -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
