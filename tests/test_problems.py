@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from configs.errors import UserError
-from generation.problems.loading import load_problems
+from generation.problems.loading import load_problems, problems_from_rows
 from generation.problems.parts import overlap
 from generation.problems.problem import Problem
+from generation.problems.rows import Row
 from generation.problems.sources import BENCHMARKS
 
 ROOT = Path(__file__).parents[1]
@@ -212,6 +213,28 @@ def test_a_mistyped_source_never_reaches_the_hub(source, message, monkeypatch):
     write(SUMS, "here/a.jsonl")
     with pytest.raises(UserError, match=message):
         load_problems(source, "test")
+
+
+def test_a_slice_keeps_a_group_on_one_side():
+    write([row | {"group": f"g{n % 6}" if n < 18 else None} for n, row in enumerate(SUMS)])
+    for cut in range(1, 17):
+        head, tail = (load_problems(f"a.jsonl[{window}]", "test") for window in (f":{cut}", f"{cut}:"))
+        assert len(head) + len(tail) == 20
+        assert cut <= len(head) <= cut + 2
+        assert {one.group for one in head} & {one.group for one in tail} <= {None}
+
+
+def test_cells_that_tell_the_answer_are_kept_apart():
+    (problem,) = load([{"Question": "Q?", "Table Name": "cats", "Answer": 1, "solution": "It is 1."}])
+    assert problem.columns == {"Question": "Q?", "Table Name": "cats"}
+    assert problem.gold_columns == {"Answer": 1, "solution": "It is 1."}
+
+
+def test_rows_of_saved_replies_are_read_by_the_same_rules():
+    cells = [{"id": 1, "gold": "So:\n#### 5", "output": "5"}, {"id": 1, "gold": None, "output": "6"}]
+    rows = [Row("here", row) for row in cells]
+    problems = problems_from_rows(rows, columns={}, kind="auto", need_text=False, reserved=["output"])
+    assert [(one.id, one.text, one.answers) for one in problems] == [("1", "", ("5",)), ("1", "", ())]
 
 
 def test_letter_case_splits_no_subject_and_accents_have_one_form():

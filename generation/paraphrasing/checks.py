@@ -2,17 +2,29 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from fractions import Fraction
 from functools import lru_cache
 
+CHECKS = {
+    "changed": "The rewording differs from the original in more than case and spacing.",
+    "changed_exactly": "The rewording differs from the original in more than spacing; a change of case counts.",
+    "unsolved": "The rewording neither gives an answer nor works a sum.",
+    "asks": "If the original is a question or an instruction in English, so is the rewording.",
+    "figures": "The rewording keeps the original's [asy] figure.",
+    "numbers": "The rewording keeps every number of the original, in digits or in English words.",
+    "values": "The rewording keeps every number of the original, or its value in another notation (0.25 for 1/4).",
+}
+REWORDING_CHECKS = ("changed", "unsolved", "asks", "figures", "numbers")
+
 _FIGURE = re.compile(r"\[asy\].*?(?:\[/asy\]|\Z)", re.DOTALL)
 _STEP = re.compile(r"\b(?:step|part|task)s? ?#?(?:\d\b|1\d(?=[:.)]))", re.IGNORECASE)
-_LIST_ITEM = re.compile(r"(?:^[ \t*#]*|(?<=[.?!:;] ))\(?(\d{1,2})[.)]\**(?= +[^\d\s])", re.MULTILINE)
+_LIST_ITEM = re.compile(r"(?:^[ \t*#]*+|(?<=[.?!:;] ))\(?(\d{1,2})[.)]\**(?= +[^\d\s])", re.MULTILINE)
 _GROUPING = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,)(?=\d{3}(?!\d))")
-_NUMBER = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<!\w)\.\d+")
+_NUMBER = re.compile(r"[1-9]\d{0,2}(?:,\d{3}(?!\d))++(?:\.\d+)?|\d+(?:\.\d+)?|(?<!\w)\.\d+")
 _SHORT_FRACTION = re.compile(r"\\[dt]?frac ?(\d)(\d)")
 _FRACTION = re.compile(r"frac ?\{(\d{1,9})\}\{(\d{1,9})\}|(?<![\d.])(\d{1,9}) ?/ ?(\d{1,9})")
-_POWER = re.compile(r"\^\{?\d\}?(?!\d)")
+_POWER = re.compile(r"\^\{?\d\}?(?!\.?\d)")
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
     sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
@@ -24,8 +36,9 @@ _IMPLIED = {
     **dict.fromkeys(("thrice", "triple", "tripled", "cube", "cubed"), (3,)),
     **{"half": (1, 2), "third": (1, 3), "quarter": (1, 4), "fourth": (1, 4), "fifth": (1, 5)},
 }
+# No part may scan again what another has passed over: a reply can be thousands of blank lines or colons.
 _ANSWER_GIVEN = re.compile(
-    r"\\boxed|^\W*(?:solution|answer)\W*:\W*\w|\b(?:final )?answer is:? *[-$\\(*]*\d|\bfinal answer\W*:\W*\w|^#### ",
+    r"\\boxed|(?:^[^\w\n]*+(?:solution|answer)|\bfinal answer)[^\w:]*+:\W*+\w|\banswer is:? *+[-$\\(*]*+\d|^#### ",
     re.IGNORECASE | re.MULTILINE,
 )
 _WORKED_SUM = re.compile(r"\d[^\n=.?]{0,12}?(?:[-+*/×÷x]|\\times|\\cdot|\\div) ?\$?\d[^\n=?]{0,20}= ?\$?(\d[\d,.]*)")
@@ -37,20 +50,29 @@ _ASKS = re.compile(
 )
 
 
-def find_fault(original: str, text: str, code: str = "", *, cut_off: bool = False) -> str | None:
-    """The first check that `text`, a paraphrase of type `code`, fails."""
+def find_fault(
+    original: str, text: str, checks: Collection[str] = REWORDING_CHECKS, *, cut_off: bool = False
+) -> str | None:
+    """The first fault that the named `checks` find in `text`. An empty or cut-off text always fails."""
     if cut_off:
         return "cut_off"
     if not text.strip():
         return "empty"
-    fold = str if code in ("format", "spelling") else str.casefold  # those two may change only the case
-    if fold(text).split() == fold(original).split():
+    if "changed" in checks and text.casefold().split() == original.casefold().split():
         return "unchanged"
-    if _solved(original, text):
+    if "changed_exactly" in checks and text.split() == original.split():
+        return "unchanged"
+    if "unsolved" in checks and _solved(original, text):
         return "solved"
-    if "[asy]" in original and "[asy]" not in text:
+    if "asks" in checks and _ASKS.search(original) and not _ASKS.search(text):
+        return "solved"
+    if "figures" in checks and "[asy]" in original and "[asy]" not in text:
         return "figure_lost"
-    return "numbers_lost" if _loses_numbers(original, text, code) else None
+    if "numbers" in checks and _loses_numbers(original, text, any_notation=False):
+        return "numbers_lost"
+    if "values" in checks and _loses_numbers(original, text, any_notation=True):
+        return "numbers_lost"
+    return None
 
 
 @lru_cache(maxsize=1024)
@@ -93,9 +115,11 @@ def spelled_numbers(text: str) -> set[str]:
     return set(map(str, found))
 
 
-def _loses_numbers(original: str, text: str, code: str) -> bool:
+def _loses_numbers(original: str, text: str, *, any_notation: bool) -> bool:
     # A change of notation may write x^2 as x * x, and 1/4 as 0.25.
-    lost = numbers(_POWER.sub(" ", prose(original)) if code == "MET" else original) - numbers(text)
+    lost = numbers(original) - numbers(text)
+    if any_notation:
+        lost &= numbers(_POWER.sub(" ", prose(original)))
     if not lost:
         return False
     words = set(re.findall(r"[a-z]+", text.casefold()))
@@ -103,7 +127,7 @@ def _loses_numbers(original: str, text: str, code: str) -> bool:
     # "(3,250)" may be a pair, and come back as "(3, 250)".
     kept = numbers(text) | numbers(text.replace(",", " "))
     lost -= kept | {_plain(n) for n in _NUMBER.findall(prose(original)) if set(map(_plain, n.split(","))) <= kept}
-    if code == "MET":
+    if any_notation:
         values = _values(text).keys()
         lost -= {part for value, parts in _values(original).items() if value in values for part in parts}
     return bool(lost)
@@ -128,4 +152,4 @@ def _solved(original: str, text: str) -> bool:
         results = {_plain(result.rstrip(".,")) for result in _WORKED_SUM.findall(prose(text))}
         if results and results - numbers(original) - spelled_numbers(original):
             return True
-    return not _ASKS.search(text) and bool(_ASKS.search(original))
+    return False

@@ -6,7 +6,7 @@ from generation.grading.short_answers import normalise_words
 from generation.paraphrasing.checks import numbers, prose, spelled_numbers
 from generation.problems.problem import Problem
 
-_PLAIN_NUMBER = re.compile(r"(?:\\?\$)?-?[\d.][\d,.]*(?:\\?%|\^\{?\\circ\}?|\\text\{[^{}]*\}(?:\^\d)?)?")
+_PLAIN_NUMBER = re.compile(r"(?:\\?\$)?-?[\d.][\d,.]*+(?:\\?%|\^\{?\\circ\}?|\\text\{[^{}]*\}(?:\^\d)?)?")
 
 
 def leaks_answer(problem: Problem, text: str) -> bool:

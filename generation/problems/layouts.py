@@ -4,13 +4,13 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from string import ascii_uppercase
 from typing import Any
 
 from configs.errors import UserError
 from generation.grading.extract import last_box
-from generation.problems.rows import Row
+from generation.problems.rows import Row, canonical
 
 NAMES = {
     "problem": (
@@ -34,34 +34,40 @@ NAMES = {
     "choices": ("choices", "options"),
     "subject": ("subject", "topic", "category", "type"),
     "level": ("level", "difficulty"),
+    "group": ("group",),
 }
 _CONTEXT = ("body", "context", "passage", "instruction")
 _OPTION_PREFIXES = ("", "option", "choice", "answer")
 _OPTION_LABELS = (ascii_uppercase, tuple(str(n) for n in range(1, 27)))
 _DESCRIPTION = re.compile(r'\(description (?:"(.*?)"|([^\s)]+))\)')
+_TELLS_ANSWER = re.compile(r"answer(?!type|[a-z]$)|solution|rationale|explanation|correct|distractor|target|equation")
 _SHEET_ERROR = re.compile(r"#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!|ERROR!|#+)")
 
 
 class Layout:
     """Reads our fields from rows; `columns` maps a field to the user's own name for it."""
 
-    def __init__(self, columns: Mapping[str, str]) -> None:
+    def __init__(self, columns: Mapping[str, str], reserved: Collection[str] = ()) -> None:
         self.mapped = {field: name for field, name in columns.items() if name}
         if unknown := sorted(self.mapped.keys() - NAMES.keys()):
             raise UserError(f"data.columns.{unknown[0]} is not a field. Use one of: {', '.join(NAMES)}.")
         self.option_columns = [name.strip() for name in self.mapped.get("choices", "").split(",")]
         # The usual names stay as a second choice: one mapping serves data.train, data.val and data.test.
-        self.names = {
-            field: (self.mapped[field], *usual) if field in self.mapped else usual for field, usual in NAMES.items()
-        }
+        self.reserved = {canonical(name) for name in reserved}
+        self.names = {field: tuple(n for n in NAMES[field] if canonical(n) not in self.reserved) for field in NAMES}
+        self.names |= {field: (name, *self.names[field]) for field, name in self.mapped.items()}
+        self._gold_names = {canonical(name) for name in self.names["answer"]}
 
     def header_names(self) -> list[str]:
         return [*self.names["problem"], *self.names["answer"], *self.names["id"]]
 
-    def all_names(self) -> list[str]:
-        options = [p + label for p in _OPTION_PREFIXES for labels in _OPTION_LABELS for label in labels]
-        fields = [name for names in self.names.values() for name in names]
-        return [*fields, *options, *self.option_columns, *_CONTEXT, "numbers", "solution"]
+    def split_cells(self, row: Row) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The cells that a prompt may show, and the cells that tell the answer."""
+        shown, gold = dict[str, Any](), dict[str, Any]()
+        for name, value in row.cells.items():
+            if (key := canonical(name)) not in self.reserved:
+                (gold if key in self._gold_names or _TELLS_ANSWER.search(key) else shown)[name] = value
+        return shown, gold
 
     def cell(self, row: Row, field: str) -> Any:
         """An empty cell stays empty: a column with a less likely name does not stand in for it."""

@@ -5,9 +5,10 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast, get_args
+from itertools import groupby
+from typing import Any, NamedTuple, cast, get_args
 
 from configs.data import Data
 from configs.errors import UserError
@@ -57,7 +58,7 @@ def load_problems(
         found = _unique_ids(_entries(rows, layout, kind))
         if window:
             # Taken before problems without gold are skipped, so that a slice always means the same rows.
-            size, found = len(found), sorted(found, key=lambda entry: _rank(entry.problem))[window]
+            size, found = len(found), _slice(found, window)
             if not found:
                 raise UserError(f"{source}: the slice takes none of the {size:,} problems in {name}. Widen it.")
         entries += found
@@ -65,13 +66,23 @@ def load_problems(
     return [entry.problem for entry in (_with_gold(source, entries) if need_gold else entries)]
 
 
-def typed_problem(text: str, kind: str, choices: Sequence[str] = ()) -> Problem:
+def problems_from_rows(
+    rows: list[Row], *, columns: Mapping[str, str], kind: str, need_text: bool = True, reserved: Collection[str] = ()
+) -> list[Problem]:
+    """One problem for each row, in order. A row with no usable gold has no answers, and ids may repeat.
+
+    The columns named in `reserved` are the caller's own, and are read neither as the problem nor as its gold.
+    """
+    return [entry.problem for entry in _entries(rows, Layout(columns, reserved), kind, need_text)]
+
+
+def typed_problem(text: str, kind: str, choices: Sequence[str] = (), columns: Mapping[str, Any] = {}) -> Problem:
     """A problem that comes from a person or a program, not from a file."""
     if not text.strip() or len(text) > MAX_CHARACTERS:
         raise UserError(f"A problem must have from 1 to {MAX_CHARACTERS:,} characters, not {len(text.strip()):,}.")
     # Without separate options, a multiple-choice question is one with a short answer.
     known = "choice" if choices else "math" if kind in ("auto", "math") else "qa"
-    return Problem("problem", text.strip(), choices=tuple(choices), kind=cast(Kind, known))
+    return Problem("problem", text.strip(), choices=tuple(choices), kind=cast(Kind, known), columns=dict(columns))
 
 
 def _pieces(source: str) -> list[tuple[str, slice | None]]:
@@ -107,13 +118,15 @@ def _check_columns(name: str, rows: list[Row], layout: Layout, need_gold: bool) 
             log.warning("%s has no column %r (data.columns.%s); trying the usual names.", name, column, field)
 
 
-def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
-    texts = [_text(row, layout) for row in rows]
+def _entries(rows: list[Row], layout: Layout, kind: str, need_text: bool = True) -> list[_Entry]:
+    texts = [_text(row, layout) if need_text else layout.text(row) or "" for row in rows]
     answers = [layout.answers(row) for row in rows]
     options = [layout.options(row) if kind in ("auto", "choice") else {} for row in rows]
     if kind == "auto":
         kind = "choice" if any(options) else kind_of_answers(answers)
     if kind == "choice":
+        if not need_text:  # saved replies may give only the right letter
+            options = [found or {letter: letter for letter in "ABCDEFGHIJ"} for found in options]
         answers = gold_letters(list(zip(rows, options, answers, strict=True)))
     subjects = _one_spelling([layout.note(row, "subject") for row in rows])
     entries = []
@@ -122,9 +135,12 @@ def _entries(rows: list[Row], layout: Layout, kind: str) -> list[_Entry]:
             _check_for_sheet_damage(row, gold[0])
         given = layout.note(row, "id")
         level = layout.level(row)
-        problem = Problem(given or "", text, gold, tuple(choices.values()), subject, level, cast(Kind, kind))
-        if not given:
-            problem = replace(problem, id=_digest("\n".join((text, *problem.choices)))[:12])
+        name = given or _digest("\n".join((text, *choices.values())))[:12]
+        problem = Problem(
+            *(name, text, gold, tuple(choices.values()), subject, level, cast(Kind, kind)),
+            layout.note(row, "group") or None,
+            *layout.split_cells(row),
+        )
         entries.append(_Entry(row.where, problem, bool(given)))
     return entries
 
@@ -207,8 +223,20 @@ def _ordering(problem: Problem) -> tuple[str, tuple[str, ...], str, str]:
     return problem.id, problem.answers, problem.subject or "", problem.level or ""
 
 
-def _rank(problem: Problem) -> tuple[str, str]:
-    return problem.fingerprint, problem.id
+def _slice(entries: list[_Entry], window: slice) -> list[_Entry]:
+    """A slice of the entries in a fixed shuffled order. A group goes wherever its first problem falls."""
+    ranked = sorted(entries, key=lambda entry: _rank(entry.problem))
+    wanted, taken = range(len(ranked))[window], list[_Entry]()
+    for _, run in groupby(enumerate(ranked), key=lambda pair: pair[1].problem.group or pair[0]):
+        members = list(run)
+        if members[0][0] in wanted:
+            taken += [entry for _, entry in members]
+    return taken
+
+
+def _rank(problem: Problem) -> tuple[str, str, str]:
+    fingerprint = problem.fingerprint
+    return _digest(problem.group) if problem.group else fingerprint, fingerprint, problem.id
 
 
 def _digest(text: str) -> str:

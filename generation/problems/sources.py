@@ -46,6 +46,7 @@ _SPELLINGS = {
     "webquestionssp": "webqsp",
     "complexwebquestions": "cwq",
 }
+HUGE_CELL_BYTES = 50_000
 _SPLITS = {"train": ("train",), "val": ("validation", "val", "valid", "dev"), "test": ("test",)}
 _SAMPLE = Path(__file__).parents[1] / "sample"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -127,13 +128,13 @@ def _hub_rows(
 def _split_rows(name: str, split: Any, layout: Layout) -> list[Row]:
     if len(split) > tables.MAX_ROWS:
         raise UserError(f"{name} is over the limit of {tables.MAX_ROWS:,} rows. Save a part of it as a file.")
-    # Other columns stay on disk: the knowledge graphs beside WebQSP and CWQ run to gigabytes.
-    wanted = {canonical(column) for column in layout.all_names()}
+    # Huge columns stay on disk: the knowledge graphs beside WebQSP and CWQ run to gigabytes.
+    wanted = {canonical(name) for names in layout.names.values() for name in names}
     table = split.with_format("arrow")[:]
-    table = table.select([column for column in table.column_names if canonical(column) in wanted])
+    limit = HUGE_CELL_BYTES * len(split)
+    table = table.select([c for c in table.column_names if canonical(c) in wanted or table[c].nbytes <= limit])
     rows = list(tables.arrow_rows(name, table))
     for row in rows:
-        row.cells.update({column: None for column in split.column_names if column not in row.cells})
         for column, feature in split.features.items():
             if hasattr(feature, "int2str") and (index := row.cells[column]) is not None:
                 row.cells[column] = feature.int2str(index) if index >= 0 else None

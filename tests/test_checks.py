@@ -1,0 +1,100 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from generation.paraphrasing.checks import CHECKS, REWORDING_CHECKS, find_fault
+from generation.paraphrasing.leaks import leaks_answer
+from generation.problems.problem import Problem
+
+USUAL = REWORDING_CHECKS
+VALUES = ("changed", "unsolved", "asks", "figures", "values")
+PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
+
+
+@pytest.mark.parametrize(
+    ("original", "text", "checks", "fault"),
+    [
+        (PEARS, " \n", USUAL, "empty"),
+        (PEARS, PEARS.upper().replace(" ", "  "), USUAL, "unchanged"),
+        (PEARS, "Mia has pears and sells 2. How many are left?", USUAL, "numbers_lost"),
+        (PEARS, "Mia has 120 pears and sells 2. How many are left?", USUAL, "numbers_lost"),
+        (PEARS, "Of 1200 pears, two are sold. How many are left?", USUAL, None),
+        (PEARS, "Of one thousand two hundred pears, 2.0 are sold. What is left?", USUAL, None),
+        (PEARS, "1. Note the 1,200 pears.\n2. Take away the sold ones.\n3. Find what is left.", USUAL, "numbers_lost"),
+        (PEARS, "Step 1: Note 1,200 pears. Step 2: Take the sold. Step 3: Find the rest.", USUAL, "numbers_lost"),
+        (PEARS, "1. Note the 1,200 pears. 2. Take away 2. 3. Find what is left.", USUAL, None),
+        (PEARS, "Mia had 1,200 and sold 2, so she has 1,198 pears.", USUAL, "solved"),
+        (PEARS, "How many are left? 1,200 - 2 = 1,198.", USUAL, "solved"),
+        (PEARS, "Of 1,200 pears 2 are sold. How many remain? The answer is 1198.", USUAL, "solved"),
+        (PEARS, "Of 1,200 pears 2 are sold. How many remain? \\boxed{1198}", USUAL, "solved"),
+        (PEARS, "Find x if 1200 - 2 = x.", VALUES, None),
+        ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "What is the area?", USUAL, "figure_lost"),
+        ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "Area? [asy]draw((0,0)--(3,4));[/asy]", USUAL, None),
+        ("Solve $x^2 = \\frac14$.", "Solve $x \\cdot x = 0.25$.", VALUES, None),
+        ("Solve $x^2 = 9$.", "Which x has x² = 9?", USUAL, None),
+        ("What is 25\\% of 10{,}000?", "Find 0.25 × 10000.", VALUES, None),
+        ("Find the slope through (3,250).", "What is the slope through (3, 250)?", USUAL, None),
+    ],
+)
+def test_cheap_checks(original, text, checks, fault):
+    assert find_fault(original, text, checks) == fault
+
+
+def test_an_empty_or_cut_off_text_fails_with_no_checks():
+    assert find_fault(PEARS, "Of 1,200 pears 2 are sold. How many", (), cut_off=True) == "cut_off"
+    assert find_fault(PEARS, " ", ()) == "empty"
+
+
+@pytest.mark.parametrize(
+    ("check", "text", "fault"),
+    [
+        ("changed", PEARS.upper() + " [asy]", "unchanged"),
+        ("unsolved", PEARS + " [asy]\n\n**Answer**: 1198", "solved"),
+        ("asks", "Mia hat 1,200 Birnen und verkauft 2. Nenne den Rest. [asy]", "solved"),
+        ("figures", PEARS, "figure_lost"),
+        ("numbers", "How many are left? [asy]", "numbers_lost"),
+    ],
+)
+def test_a_check_that_is_not_listed_is_not_made(check, text, fault):
+    assert find_fault(PEARS + " [asy]", text, [check]) == fault
+    assert find_fault(PEARS + " [asy]", text, set(USUAL) - {check}) is None
+
+
+def test_a_change_of_case_can_count():
+    assert find_fault(PEARS, PEARS.upper(), ["changed_exactly"]) is None
+    assert find_fault(PEARS, PEARS + "\n", ["changed_exactly"]) == "unchanged"
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.text("0123456789.,/%^{}\\frac +?one hundred²\n", max_size=40), st.integers(10**50, 10**51))
+def test_whatever_the_text_a_kept_number_passes_and_a_lost_or_given_one_is_caught(noise, number):
+    original = f"What of {number} and {noise}"
+    assert find_fault(original, f"Tell me: {original}", CHECKS) is None
+    assert find_fault(original, f"What of it and {noise}", USUAL) == "numbers_lost"
+    assert find_fault(original, f"What of it and {noise}", VALUES) == "numbers_lost"
+    assert find_fault(original, f"{original}\nAnswer: 7", CHECKS) == "solved"
+    assert leaks_answer(Problem("p", f"What of {noise}", (str(number),)), original)
+
+
+@pytest.mark.parametrize("filler", ["\n", ":", " ", "1,000", "1", "* ", "answer:", "[asy]", "1+"])
+def test_a_long_run_of_one_thing_is_read_to_its_end(filler):
+    """A pattern that rescans the run would take many minutes here."""
+    text = f"Of 1,200 pears 2 go. What is left = ?\nanswer{filler * (100_000 // len(filler))}"
+    assert find_fault(PEARS, text + "\nanswer is 5", CHECKS) == "solved"
+    assert find_fault(PEARS, text.replace("1,200", "the"), ["numbers", "values"]) == "numbers_lost"
+
+
+@pytest.mark.parametrize(
+    ("gold", "text", "leaks"),
+    [
+        ("1198", "Show that 1,198 are left.", True),
+        ("1198", "Is it 11980?", False),
+        ("2", "She sells 2 of 1200.", False),
+        ("3", "Step 1: Count. Step 2: Sell. Step 3: What is left?", False),
+        ("12", "Twelve are left, are they not?", True),
+        ("\\frac{3}{4}", "Take 3/4 of them.", True),
+        ("\\frac{3}{4}", "Take 13/4 of them.", False),
+    ],
+)
+def test_leaks(gold, text, leaks):
+    assert leaks_answer(Problem("p", PEARS, (gold,)), text) is leaks
