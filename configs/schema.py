@@ -71,6 +71,12 @@ class Serve:
 
 
 @dataclass
+class Prune:
+    model: str | None = setting(None, "delete this model's replies from the cache")
+    days: float | None = setting(None, "delete the replies that are older than so many days", low=0)
+
+
+@dataclass
 class Config:
     out_dir: str = setting("", "where results go; unset: checkpoints/ and the command's package")
     cache_dir: str = setting("~/.cache/parasolve", "the folder of the reply cache")
@@ -94,10 +100,11 @@ class Config:
     lora: str | None = setting(None, "a LoRA export's folder or Hub id")
     retrievers: dict[str, str] = setting({}, "retrievers.NAME gives an export a name to use in strategies")
     other_selector: str | None = setting(None, "a second selector, to compare with selector=")
+    recommend: bool = setting(True, "choose a strategy on validation problems, and confirm it on the test")
     refresh: bool = setting(False, "write this run's results and recommendation into the selector's export")
     strategy: str | None = setting(None, "the strategy to answer with; unset: the export's own, or else original")
     problem: str | None = setting(None, "one problem, in place of data.test", verbatim=True)
-    columns: dict[str, str] = setting({}, "columns.NAME fills {NAME} in the prompt, for problem=", verbatim=True)
+    columns: dict[str, Any] = setting({}, "columns.NAME fills {NAME} in the prompt where a problem has no such column", verbatim=True)
     checkpoint: str | None = setting(None, "the checkpoint to export; unset: the best in out_dir")
     pilot_problems: int = setting(100, "the size of the pilot's sample", low=2)
     prompt: Prompt = field(default_factory=Prompt)
@@ -113,6 +120,7 @@ class Config:
     retrieval: Retrieval = field(default_factory=Retrieval)
     adapter: Adapter = field(default_factory=Adapter)
     serve: Serve = field(default_factory=Serve)
+    prune: Prune = field(default_factory=Prune)
     budget: Budget = field(default_factory=Budget)
     model: Model = field(default_factory=Model)
     optim: Optim = field(default_factory=Optim)
