@@ -7,7 +7,7 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from callbacks.ranks import on_rank_zero
+from callbacks.training.ranks import on_rank_zero
 from configs.errors import UserError
 from evaluation.tracking import log_table
 from generation.paraphrasing.types import CODES

@@ -104,7 +104,9 @@ class Config:
     refresh: bool = setting(False, "write this run's results and recommendation into the selector's export")
     strategy: str | None = setting(None, "the strategy to answer with; unset: the export's own, or else original")
     problem: str | None = setting(None, "one problem, in place of data.test", verbatim=True)
-    columns: dict[str, Any] = setting({}, "columns.NAME fills {NAME} in the prompt where a problem has no such column", verbatim=True)
+    columns: dict[str, Any] = setting(
+        {}, "columns.NAME fills {NAME} in the prompt where a problem has no such column", verbatim=True
+    )
     checkpoint: str | None = setting(None, "the checkpoint to export; unset: the best in out_dir")
     pilot_problems: int = setting(100, "the size of the pilot's sample", low=2)
     prompt: Prompt = field(default_factory=Prompt)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from callbacks.data import BucketedData
+from callbacks.training.data import BucketedData
 from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.pretrained import IGNORED, pad_right

@@ -6,7 +6,7 @@ from, where solver.model is only a server's name for them.
 
 from dataclasses import asdict
 
-from callbacks.training import Training
+from callbacks.training.run import Training
 from configs.command import run_command
 from configs.schema import Config
 from generation.problems.parts import Parts, load_parts

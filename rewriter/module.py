@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from callbacks.module import ExportableModule, token_losses
-from callbacks.ranks import gather_by_id
+from callbacks.training.module import ExportableModule, token_losses
+from callbacks.training.ranks import gather_by_id
 from generation.llm.pretrained import load_pretrained
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.strategies.rewriting import checked_rewrite, token_limit

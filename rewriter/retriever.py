@@ -3,7 +3,7 @@
 To use it, set retrievers.NAME to the export, and ask for the strategy NAME or NAME+rewriter.
 """
 
-from callbacks.training import Training
+from callbacks.training.run import Training
 from configs.command import run_command
 from configs.schema import Config
 from generation.problems.parts import load_parts

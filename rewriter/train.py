@@ -6,7 +6,7 @@ Run it again to resume. The export is out_dir/export.
 from collections.abc import Mapping
 
 from callbacks.solver_accuracy import SolverAccuracy
-from callbacks.training import Training
+from callbacks.training.run import Training
 from configs.command import run_command
 from configs.errors import UserError
 from configs.schema import Config

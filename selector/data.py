@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from callbacks.data import BucketedData
+from callbacks.training.data import BucketedData
 from configs.errors import UserError
 from configs.schema import Config
 from generation.labelling.evidence import Evidence, rank_types

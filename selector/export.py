@@ -6,7 +6,7 @@ With selector=FOLDER, or an out_dir that has its export already, it only uploads
 import logging
 from pathlib import Path
 
-from callbacks.hub import check_hub, upload
+from callbacks.training.hub import check_hub, upload
 from configs.command import run_command
 from configs.errors import UserError
 from configs.schema import Config

@@ -10,8 +10,8 @@ from torchmetrics.functional.classification import binary_average_precision, bin
 from torchmetrics.functional.retrieval import retrieval_precision
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from callbacks.module import ExportableModule
-from callbacks.ranks import gather_by_id
+from callbacks.training.module import ExportableModule
+from callbacks.training.ranks import gather_by_id
 from generation.exports import fingerprints
 from generation.llm.pretrained import load_pretrained
 from generation.paraphrasing.types import CODES

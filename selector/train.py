@@ -6,7 +6,7 @@ Run it again to resume. The export is out_dir/export.
 import logging
 from typing import Any
 
-from callbacks.training import Training
+from callbacks.training.run import Training
 from configs.command import run_command
 from configs.schema import Config
 from evaluation.recommendation import recommend

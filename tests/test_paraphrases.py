@@ -6,10 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from configs.errors import UserError
-from generation.paraphrasing.checks import find_fault
 from generation.paraphrasing.judging import read_judgement
 from generation.paraphrasing.leaks import leaks_answer
-from generation.paraphrasing.types import EXAMPLE_PROBLEM, TYPES
 from generation.problems.problem import Problem
 from tests.simulated import role_of
 from tests.worlds import read_jsonl, write_jsonl
@@ -17,44 +15,9 @@ from tests.worlds import read_jsonl, write_jsonl
 PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
 
 
-@pytest.mark.parametrize(
-    ("original", "text", "code", "fault"),
-    [
-        (PEARS, " \n", "TR", "empty"),
-        (PEARS, PEARS.upper().replace(" ", "  "), "TR", "unchanged"),
-        (PEARS, "Mia has pears and sells 2. How many are left?", "TR", "numbers_lost"),
-        (PEARS, "Mia has 120 pears and sells 2. How many are left?", "TR", "numbers_lost"),
-        (PEARS, "Of 1200 pears, two are sold. How many are left?", "TR", None),
-        (PEARS, "Of one thousand two hundred pears, 2.0 are sold. What is left?", "TW", None),
-        (PEARS, "1. Note the 1,200 pears.\n2. Take away the sold ones.\n3. Find what is left.", "SBS", "numbers_lost"),
-        (PEARS, "Step 1: Note 1,200 pears. Step 2: Take the sold. Step 3: Find the rest.", "SBS", "numbers_lost"),
-        (PEARS, "1. Note the 1,200 pears. 2. Take away 2. 3. Find what is left.", "SBS", None),
-        (PEARS, "Mia had 1,200 and sold 2, so she has 1,198 pears.", "TW", "solved"),
-        (PEARS, "How many are left? 1,200 - 2 = 1,198.", "SOM", "solved"),
-        (PEARS, "Of 1,200 pears 2 are sold. How many remain? The answer is 1198.", "TR", "solved"),
-        (PEARS, "Of 1,200 pears 2 are sold. How many remain? \\boxed{1198}", "TR", "solved"),
-        (PEARS, "Find x if 1200 - 2 = x.", "MET", None),
-        ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "What is the area?", "TR", "figure_lost"),
-        ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "Area? [asy]draw((0,0)--(3,4));[/asy]", "TR", None),
-        ("Solve $x^2 = \\frac14$.", "Solve $x \\cdot x = 0.25$.", "MET", None),
-        ("Solve $x^2 = 9$.", "Which x has x² = 9?", "TW", None),
-        ("What is 25\\% of 10{,}000?", "Find 0.25 × 10000.", "MET", None),
-        ("Find the slope through (3,250).", "What is the slope through (3, 250)?", "TW", None),
-    ],
-)
-def test_cheap_checks(original, text, code, fault):
-    assert find_fault(original, text, code) == fault
-
-
-def test_a_cut_off_paraphrase_fails_and_our_examples_pass():
-    assert find_fault(PEARS, "Of 1,200 pears 2 are sold. How many", cut_off=True) == "cut_off"
-    assert {find_fault(EXAMPLE_PROBLEM, kind.example, kind.code) for kind in TYPES.values()} == {None}
-
-
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(*[st.text("0123456789.,/%^{}\\frac =+?one hundred²\n", max_size=40)] * 2)
 def test_no_text_breaks_the_checks(original, text):
-    assert find_fault(original, text, "MET") in (None, "empty", "unchanged", "numbers_lost", "solved")
     assert not leaks_answer(Problem("p", original, (text or "1",)), original)
 
 

@@ -75,7 +75,7 @@ def test_pairs_go_from_wrong_to_right_with_a_share_of_identities():
 
 def test_there_are_twenty_types_and_their_examples_pass_the_checks():
     assert len(TYPES) == 20
-    assert {find_fault(QUESTION, kind.example, kind.code) for kind in TYPES.values()} == {None}
+    assert {find_fault(QUESTION, kind.example, ["changed_exactly", "numbers"]) for kind in TYPES.values()} == {None}
 
 
 def test_bleurt_gets_the_reference_first(tmp_path):

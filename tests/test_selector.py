@@ -8,8 +8,8 @@ import torch
 from lightning import Trainer
 from transformers import pipeline
 
-from callbacks.buckets import LengthBuckets
-from callbacks.trainer import choose_precision
+from callbacks.training.buckets import LengthBuckets
+from callbacks.training.trainer import choose_precision
 from configs.errors import UserError
 from generation.label import label
 from generation.paraphrasing.types import CODES
@@ -216,7 +216,7 @@ def test_the_parts_work_in_a_users_own_trainer(training, encoder):
     ],
 )
 def test_a_mistake_is_reported_before_any_call(training, setting, message, monkeypatch):
-    monkeypatch.setattr("callbacks.hub.get_token", lambda: None)
+    monkeypatch.setattr("callbacks.training.hub.get_token", lambda: None)
     with pytest.raises(UserError, match=message):
         training.run("selector.train", setting)
     assert not training.server.calls

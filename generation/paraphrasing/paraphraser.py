@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from generation.grading.extract import without_thinking
 from generation.llm.chat import CallFailed, Expected, Message, Reply, Usage
 from generation.llm.model import LanguageModel
-from generation.paraphrasing.checks import find_fault
+from generation.paraphrasing.checks import REWORDING_CHECKS, find_fault
 from generation.paraphrasing.judging import read_judgement
 from generation.paraphrasing.paraphrase import CALL_FAILED, Paraphrase
 from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
@@ -26,6 +26,12 @@ _PREAMBLE = re.compile(
 def wording_of(reply: Reply) -> str:
     """The reply without its thinking, or an opening such as "Here is the paraphrase:"."""
     return _PREAMBLE.sub("", without_thinking(reply.text).strip()).strip()
+
+
+def _checks(code: str) -> list[str]:
+    special = {"MET": {"numbers": "values"}, "spelling": {"changed": "changed_exactly"}}
+    special["format"] = special["spelling"]
+    return [special.get(code, {}).get(check, check) for check in REWORDING_CHECKS]
 
 
 @dataclass
@@ -61,7 +67,9 @@ class Paraphraser:
         if supplied := self.supplied.find(problem, code, variant):
             if supplied.source == "review" or supplied.fault:
                 return supplied
-            return await self._judged(problem, replace(supplied, fault=find_fault(problem.text, supplied.text, code)))
+            return await self._judged(
+                problem, replace(supplied, fault=find_fault(problem.text, supplied.text, _checks(code)))
+            )
         others = [await self.paraphrase(problem, code, before) for before in range(variant)]
         earlier = [other.text for other in others if not other.fault]
         prompt, spent = self.prompt(problem.text, self.types[code], earlier), Usage()
@@ -71,7 +79,7 @@ class Paraphraser:
                 prompt, sample, expected=Expected(len(problem.text) // 3 + 10, problem.text + " {unique}")
             )
             text = wording_of(reply)
-            fault = find_fault(problem.text, text, code, cut_off=reply.cut_off)
+            fault = find_fault(problem.text, text, _checks(code), cut_off=reply.cut_off)
             written = Paraphrase(code, text, fault or ("repeated" if text in earlier else None))
             paraphrase = await self._judged(problem, written)
             spent += self.writer.usage(reply) + paraphrase.usage

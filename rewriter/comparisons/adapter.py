@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from callbacks.data import BucketedData
-from callbacks.module import ExportableModule, token_losses
+from callbacks.training.data import BucketedData
+from callbacks.training.module import ExportableModule, token_losses
 from configs.errors import UserError
 from generation.llm.chat import user_turn
 from generation.llm.decoding import answer_tokens, prompt_tokens

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from callbacks.data import BucketedData
-from callbacks.module import ExportableModule
+from callbacks.training.data import BucketedData
+from callbacks.training.module import ExportableModule
 from configs.errors import UserError
 from generation.llm.encoding import mean_state
 from generation.llm.pretrained import load_pretrained, pad_right

@@ -6,8 +6,8 @@ from typing import Any
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from callbacks.buckets import LengthBuckets
-from callbacks.ranks import on_rank_zero
+from callbacks.training.buckets import LengthBuckets
+from callbacks.training.ranks import on_rank_zero
 from configs.schema import Config
 
 

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 from lightning import Callback, LightningDataModule, seed_everything
 from lightning.pytorch.loggers import WandbLogger
 
-from callbacks.card import write_card
-from callbacks.hub import check_hub, upload
-from callbacks.module import ExportableModule
-from callbacks.ranks import outlast_rank_zero
-from callbacks.run_folder import RunFolder
-from callbacks.trainer import build_trainer, leave_room_for_trainer
+from callbacks.training.hub import check_hub, upload
+from callbacks.training.module import ExportableModule
+from callbacks.training.ranks import outlast_rank_zero
+from callbacks.training.run_folder import RunFolder
+from callbacks.training.trainer import build_trainer, leave_room_for_trainer
 from configs.errors import UserError
 from configs.schema import Config
+from evaluation.card import write_card
 from evaluation.experiment import run_experiment
 from evaluation.presenting import SAMPLE_NOTE, present
 from evaluation.results import summarise

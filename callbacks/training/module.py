@@ -11,9 +11,9 @@ from typing import Any, Self
 import torch
 from lightning import LightningModule
 
-from callbacks.card import write_card
-from callbacks.ranks import gather_by_id
+from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
+from evaluation.card import write_card
 from generation.exports import Record
 from generation.llm.pretrained import IGNORED
 from generation.outputs import check_format
