@@ -55,7 +55,8 @@ def test_one_heavy_vote_can_settle_it():
 
 def test_samples_need_a_clear_lead_once_they_disagree():
     assert len(ask(SAMPLE_RULE, [0] * 16, [1] * 16)) == 2
-    assert len(ask(SAMPLE_RULE, [0, 1] * 8, [1] * 16)) >= 3
+    assert len(ask(SAMPLE_RULE, [1] + [0] * 15, [1] * 16)) == 5
+    assert len(ask(SAMPLE_RULE, [0, 1] * 8, [1] * 16)) == 16
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -20,20 +20,15 @@ class StopRule:
     """When the leading answer has enough votes, and is far enough ahead of its closest rival, to stop asking."""
 
     votes: float = 2.0
-    lead: float = 0.0  # the least difference between the two
-    ratio: float = 1.0  # the least ratio between the two
+    lead: float = 0.0
+    ratio: float = 1.0  # the leader needs this many times its rival's votes, and `lead` more
 
     def settled(self, leader: Any, rival: Any, unasked: Any) -> Any:
         """Whether to stop, given the summed weights of the leader, its rival and the calls not yet made.
 
         These may be numbers or arrays, so that tuning replays this very rule on many problems at once.
         """
-        leader_at_most = leader + ROUNDING
-        convincing = (
-            (leader_at_most >= self.votes)
-            & (leader_at_most >= rival + self.lead)
-            & (leader_at_most >= rival * self.ratio)
-        )
+        convincing = (leader + ROUNDING >= self.votes) & (leader + ROUNDING >= rival * self.ratio + self.lead)
         return convincing | (leader - ROUNDING > rival + unasked)
 
     def next_wave(self, answers: Sequence[int | None], weights: Sequence[float]) -> int:
@@ -53,7 +48,8 @@ class StopRule:
         return len(further)
 
 
-SAMPLE_RULE = StopRule(votes=2, ratio=1.5)  # for samples of one prompt
+# Samples of one prompt repeat their mistakes, so once they disagree it takes 4 to 1, 5 to 2 or 7 to 3.
+SAMPLE_RULE = StopRule(lead=2.0, ratio=1.5)
 
 
 def winner(answers: Sequence[int | None], weights: Sequence[float]) -> int | None:
