@@ -17,7 +17,7 @@ class Role:
     model: str = setting(DEFAULT_SOLVER, "a Hub id, a folder, or the server's name for the model")
     base_url: str | None = setting(None, "openai: the server; unset: $OPENAI_BASE_URL, or else OpenAI")
     api_key_env: str = setting("OPENAI_API_KEY", "openai: the environment variable that holds the key")
-    cache_id: str | None = setting(None, "a name that stands in for base_url in cache keys")
+    cache_id: str | None = setting(None, "a name that stands in for base_url or vllm_args in cache keys")
     concurrency: int = setting(64, "the most calls in flight; for transformers, the largest batch", low=1, high=10_000)
     temperature: float | None = setting(0.7, "0 is greedy; null leaves it to the server", low=0)
     max_tokens: int = setting(2048, "the longest reply", low=1)
@@ -25,6 +25,7 @@ class Role:
     send_seed: bool = setting(False, "openai, vllm: send a seed with each request")
     timeout: float = setting(600.0, "seconds for one try", low=0.01)
     retries: int = setting(6, "further tries after a 5xx, a timeout or a dropped connection", low=0, high=100)
+    max_wait: float = setting(900.0, "openai: seconds to wait out an outage or a rate limit", low=0)
     input_price: float = setting(0.0, "dollars for a million prompt tokens", low=0)
     output_price: float = setting(0.0, "dollars for a million reply tokens", low=0)
     devices: list[int] = setting([], "vllm, transformers: the model's own GPUs")
@@ -34,6 +35,14 @@ class Role:
     @property
     def is_priced(self) -> bool:
         return bool(self.input_price or self.output_price)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether the model runs on a server that Parasolve did not start."""
+        return self.backend == "openai"
+
+    def dollars(self, prompt_tokens: int, completion_tokens: int) -> float:
+        return (prompt_tokens * self.input_price + completion_tokens * self.output_price) / 1e6
 
 
 @dataclass

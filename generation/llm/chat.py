@@ -1,6 +1,7 @@
 """What goes to a language model and what comes back."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -8,6 +9,7 @@ Message = dict[str, str]
 
 
 PLACEHOLDER = "dry_run"  # the finish reason of a dry run's stand-in for a reply
+LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")  # the protocol's two names for a reply's token limit
 
 
 class Expected(NamedTuple):
@@ -17,7 +19,17 @@ class Expected(NamedTuple):
     text: str = "{unique}"
 
 
+@dataclass
+class Charge:
+    """What one try cost. If neither field is set, the cost is unknown, and the budget assumes the worst."""
+
+    tokens: tuple[int, int] | None = None  # the prompt and reply tokens that were billed
+    is_waived: bool = False  # the try was never started by the model, so it is free
+
+
 class Request(NamedTuple):
+    """One call to a backend. A backend that charges its own tries makes each inside `async with charge(request)`."""
+
     messages: Sequence[Message]
     temperature: float | None
     max_tokens: int
@@ -25,6 +37,14 @@ class Request(NamedTuple):
     seed: int
     on_text: Callable[[str], None] | None = None
     expected: Expected = Expected()
+    charge: Callable[["Request"], AbstractAsyncContextManager[Charge]] = lambda _: nullcontext(Charge())
+    client_waits: bool = False  # fail soon, rather than wait out an outage or a rate limit
+
+    @property
+    def token_limit(self) -> int:
+        """The longest reply, which `extra_body` may set in place of `max_tokens`."""
+        limits = [self.extra_body.get(name) for name in LIMIT_FIELDS]
+        return max((limit for limit in limits if isinstance(limit, int)), default=self.max_tokens)
 
 
 class Reply(NamedTuple):
@@ -32,8 +52,8 @@ class Reply(NamedTuple):
     finish_reason: str
     prompt_tokens: int
     completion_tokens: int
-    seconds: float | None = None  # how long the call took; replies stored in cache format 1 have no time
-    retries: int = 0  # failed tries before this one, not counting rate limits
+    seconds: float | None = None  # how long the successful try took; replies stored in cache format 1 have no time
+    retries: int = 0  # earlier tries that reached the model and failed, and so may have redrawn the reply
 
     @property
     def cut_off(self) -> bool:
@@ -67,8 +87,15 @@ class Usage:
 class CallFailed(Exception):
     """This request has no reply, though others may. What stops all of them is a UserError."""
 
+    def __init__(self, cause: str, *, retries: int = 0, too_long: bool = False) -> None:
+        super().__init__(cause)
+        self.retries = retries  # as in Reply: the failed tries before the last one
+        self.too_long = too_long  # the prompt did not fit the model's context
+
 
 class Backend(Protocol):
+    """What runs a model. One that sets `manages_tries = True` limits its own concurrency and charges each try."""
+
     async def check(self) -> None:
         """Raises a UserError if calls cannot work. Quick: it loads and starts nothing."""
 

@@ -32,6 +32,7 @@ class DryRunBackend:
 
 
 def print_estimate(meter: Meter) -> None:
+    """Prints the calls that a dry run met. A model with no price has a dash for its cost."""
     table = Table("stage", "model", title="Still to come (dry run)", box=None)
     for heading in ("calls", "cached", "tokens in", "tokens out", "dollars"):
         table.add_column(heading, justify="right")
@@ -40,7 +41,8 @@ def print_estimate(meter: Meter) -> None:
         usage = sum((tally.usage for tally in tallies), Usage())
         calls, hits = sum(tally.calls for tally in tallies), sum(tally.hits for tally in tallies)
         counts = (calls, hits, usage.prompt_tokens, usage.completion_tokens)
-        table.add_row(stage, role, *(f"{count:,}" for count in counts), f"{usage.dollars:,.2f}")
+        is_priced = role in meter.priced_roles if role else bool(meter.priced_roles)
+        table.add_row(stage, role, *(f"{count:,}" for count in counts), f"{usage.dollars:,.2f}" if is_priced else "-")
 
     for (stage, role), tallies in meter.by_stage().items():
         add(stage, role, tallies)
@@ -48,5 +50,5 @@ def print_estimate(meter: Meter) -> None:
     console = Console(width=120, markup=False, highlight=False)
     console.print(table)
     console.print("Tokens are estimates. Paraphrases that fail their checks add calls, for they are written again.")
-    if free := sorted({role for (*_, role), tally in meter.tallies.items() if tally.calls and not tally.usage.dollars}):
+    if free := sorted({role for (*_, role), tally in meter.tallies.items() if tally.calls} - meter.priced_roles):
         console.print(f"For a cost, set input_price and output_price (dollars a million tokens): {', '.join(free)}.")

@@ -48,7 +48,9 @@ class LocalBackend:
 
         generator = self._generator = self._generator or Generator(self._role.model, self._role.devices)
         prompts = [generator.encode(request.messages) for request in requests]
-        too_long = CallFailed(f"the prompt is too long for the {generator.context} tokens of {self._role.model}")
+        too_long = CallFailed(
+            f"the prompt is too long for the {generator.context} tokens of {self._role.model}", too_long=True
+        )
         yield [(index, too_long) for index, prompt in enumerate(prompts) if len(prompt) >= generator.context]
 
         def sampling(index: int) -> tuple[float, int]:

@@ -1,10 +1,9 @@
-"""Counts calls, and holds them to the budget."""
+"""Counts a run's calls by stage and role, and says when a stage must stop."""
 
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
 
-from configs.errors import UserError
 from configs.roles import Budget
 from generation.llm.chat import Usage
 
@@ -17,19 +16,29 @@ class Tally:
     hits: int = 0
     cut_off: int = 0
     failed: int = 0
-    usage: Usage = field(default_factory=Usage)
+    retried: int = 0  # calls that were answered, but not at their first try
+    usage: Usage = field(default_factory=Usage)  # of the calls that were answered
+    billed: float = 0.0  # dollars for every try, with the worst case for those whose cost is unknown
 
 
 class Meter:
-    def __init__(self, budget: Budget, calls: int = 0, dollars: float = 0.0) -> None:
+    """The counts that all of a run's models share."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
         self.stage = ""
         self.tallies: dict[tuple[str, int, str], Tally] = {}  # by stage, round and role
         self._round, self._rounds = 0, Counter[str]()
         self.failures: list[dict[str, object]] = []
         self.stop_reason: BaseException | None = None
-        self._budget = budget
-        self._calls, self._dollars = calls, dollars
-        self._open_calls, self._open_dollars = 0, 0.0
+        self.priced_roles: set[str] = set()
+        self.pending_calls = 0  # calls that missed the cache and have not ended, whether sent yet or not
+        self.open_calls = 0  # tries that have been sent and have not ended
+
+    @property
+    def title(self) -> str:
+        """The stage's name, with its round if it has run before."""
+        return self.stage if self._round == 1 else f"{self.stage}, round {self._round}"
 
     def begin(self, stage: str) -> None:
         """A stage that comes round again, as validation does, is counted afresh."""
@@ -64,38 +73,6 @@ class Meter:
         now = (self.stage, self._round)
         return {key[2]: tally for key, tally in list(self.tallies.items()) if key[:2] == now}
 
-    async def reserve(self, most_dollars: float) -> None:
-        """Admits a call only if the budget holds even should every open call cost its most."""
-        while True:
-            if self.stop_reason:
-                raise UserError(str(self.stop_reason))
-            limit = self._limit_passed(most_dollars)
-            if limit is None:
-                break
-            if not self._open_calls:
-                raise UserError(
-                    f"Stopped at {limit}, after {self._calls:,} calls and ${self._dollars:,.2f} for this "
-                    "out_dir. Every reply is kept: raise the budget and run the command again to go on."
-                )
-            await asyncio.sleep(0.02)
-        self._open_calls += 1
-        self._open_dollars += most_dollars
-
-    def settle(self, most_dollars: float, paid: Usage | None) -> None:
-        self._open_calls -= 1
-        self._open_dollars -= most_dollars
-        if paid is not None:
-            self._calls += 1
-            self._dollars += paid.dollars
-
     async def wait_for_open_calls(self) -> None:
-        while self._open_calls:
+        while self.open_calls:
             await asyncio.sleep(0.02)
-
-    def _limit_passed(self, most_dollars: float) -> str | None:
-        calls, dollars = self._budget.calls, self._budget.dollars
-        if calls is not None and self._calls + self._open_calls >= calls:
-            return f"budget.calls={calls}"
-        if dollars is not None and self._dollars + self._open_dollars + most_dollars > dollars:
-            return f"budget.dollars={dollars:g}"
-        return None

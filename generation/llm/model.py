@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from configs.errors import UserError
-from configs.roles import Role, check_url
+from configs.roles import Role
+from generation.llm.budget import Account
 from generation.llm.cache import Cache, digest
 from generation.llm.chat import (
     Backend,
@@ -20,24 +22,17 @@ from generation.llm.chat import (
     Request,
     Usage,
     assistant_turn,
-    estimate_tokens,
 )
+from generation.llm.identity import base_url, model_identity
 from generation.llm.meter import Meter
 
-OPENAI_URL = "https://api.openai.com/v1"
 UNKNOWN_SERVER = "unknown"  # the backend of an export's model that ran on somebody's own server
 HOPELESS_FAILURES = 200
 USUAL_REPLY = Expected()
 
 
-def base_url(role: Role) -> str:
-    url = role.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-    check_url("OPENAI_BASE_URL", url)
-    return url.rstrip("/")
-
-
 class _UnknownServer:
-    """Speaks up only when it is needed: ranking types, for one, takes no solver."""
+    """A model whose address is missing. It complains only when it is called, since some commands never call it."""
 
     def __init__(self, message: str) -> None:
         self._message = message
@@ -68,24 +63,13 @@ def make_backend(name: str, role: Role, log_folder: Path) -> Backend:
     return OpenAIBackend(name, role, base_url(role), os.environ.get(role.api_key_env, ""))
 
 
-def model_identity(role: Role) -> list[object]:
-    """What tells one model from another in a cache key."""
-    if role.cache_id:
-        return [role.cache_id, role.model]
-    if role.backend == "openai":
-        return [base_url(role), role.model]
-    if not Path(role.model).is_dir():
-        return [role.backend, role.model]
-    # A folder can be trained again under the same name.
-    weights = sorted(file for file in Path(role.model).iterdir() if file.suffix in (".safetensors", ".bin"))
-    return [role.backend, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]]
-
-
 def _settings_key(role: Role) -> str:
     return digest(model_identity(role), role.temperature, role.max_tokens, role.extra_body).hex()
 
 
 class LanguageModel:
+    """One model in one role. A reply comes from the cache if it can, and otherwise from the backend."""
+
     def __init__(
         self,
         name: str,
@@ -96,11 +80,15 @@ class LanguageModel:
         *,
         seed: int = 0,
         bundled: Mapping[bytes, Reply] | None = None,
+        serving: bool = False,
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
         self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
         self.on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
-        self._cache, self._meter, self._seed = cache, meter, seed
+        self._cache, self._meter, self._seed, self._serving = cache, meter, seed, serving
+        self._account = Account(name, role, cache, meter)
+        if role.is_priced:
+            meter.priced_roles.add(name)
         self._bundled = bundled or {}
         self._settings = _settings_key(role)
         self._slots = asyncio.Semaphore(role.concurrency)
@@ -109,7 +97,7 @@ class LanguageModel:
         self._checking = asyncio.Lock()
 
     def with_sampling(self, **changes: Any) -> "LanguageModel":
-        """The same model under the same limit of concurrency."""
+        """The same model with other sampling settings. The two share one limit of concurrency."""
         other = copy(self)
         other.role = replace(self.role, **changes)
         other._settings = _settings_key(other.role)
@@ -124,8 +112,8 @@ class LanguageModel:
         return digest(self._settings, messages, sample)
 
     def usage(self, reply: Reply) -> Usage:
-        price = reply.prompt_tokens * self.role.input_price + reply.completion_tokens * self.role.output_price
-        return Usage(reply.prompt_tokens, reply.completion_tokens, price / 1e6)
+        tokens = (reply.prompt_tokens, reply.completion_tokens)
+        return Usage(*tokens, self.role.dollars(*tokens))
 
     def note_failure(self, problem_id: str, asked_for: str, failure: CallFailed) -> None:
         entry = {"stage": self._meter.stage, "id": problem_id, "asked_for": asked_for, "cause": str(failure)}
@@ -133,6 +121,9 @@ class LanguageModel:
             self._meter.failures.append({"format": 1, **entry})
 
     async def check(self) -> None:
+        """Raises a UserError if the model cannot be called. It asks the backend only until that has passed once."""
+        if self._checked.is_set():
+            return
         async with self._checking:
             if not self._checked.is_set():
                 await self.backend.check()
@@ -160,6 +151,7 @@ class LanguageModel:
                 self._open.pop(key, None)
                 done.set()
             tally.calls += 1
+            tally.retried += reply.retries > 0
             tally.usage += self.usage(reply)
         tally.cut_off += reply.cut_off
         return reply
@@ -167,23 +159,28 @@ class LanguageModel:
     async def _call(self, key: bytes, messages: Sequence[Message], expected: Expected) -> Reply:
         role = self.role
         seed = (int.from_bytes(key[:4]) + self._seed) % 2**31
-        most = self.usage(Reply("", "", 2 * estimate_tokens(messages), role.max_tokens)).dollars
-        async with self._slots:
-            await self._meter.reserve(most)
-            paid = None
-            try:
-                for model in (self, *self.needed_next):
-                    await model.check()
-                request = Request(
-                    messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text, expected
-                )
-                reply = await self.backend.complete(request)
-                paid = self.usage(reply)
-                # Half a surrogate pair is valid JSON, but SQLite cannot store it.
-                reply = reply._replace(text=reply.text.encode(errors="replace").decode())
-                return self._cache.keep_reply(key, reply, paid.dollars)
-            except UserError as error:
-                self._meter.stop(error)  # before the next caller takes this slot
-                raise
-            finally:
-                self._meter.settle(most, paid)
+        request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text, expected)
+        self._meter.pending_calls += 1
+        try:
+            for model in (self, *self.needed_next):
+                await model.check()
+            reply = await self._complete(request._replace(client_waits=self._serving))
+            # Half a surrogate pair is valid JSON, but SQLite cannot store it.
+            reply = reply._replace(text=reply.text.encode(errors="replace").decode())
+            return self._cache.keep_reply(key, reply, self.usage(reply).dollars, role.model)
+        except UserError as error:
+            self._meter.stop(error)  # at once, before another call is sent
+            raise
+        finally:
+            self._meter.pending_calls -= 1
+
+    async def _complete(self, request: Request) -> Reply:
+        if getattr(self.backend, "manages_tries", False):
+            return await self.backend.complete(request._replace(charge=self._account.charge))
+        async with self._slots, self._account.charge(request) as charge:
+            charge.is_waived, started = True, time.monotonic()
+            reply = await self.backend.complete(request)
+            charge.is_waived, charge.tokens = False, (reply.prompt_tokens, reply.completion_tokens)
+        if reply.seconds is None and not reply.is_placeholder:
+            return reply._replace(seconds=time.monotonic() - started)
+        return reply

@@ -40,9 +40,7 @@ class Models:
 
     @cached_property
     def meter(self) -> Meter:
-        if self.dry_run or not self.budget.limits_spending:
-            return Meter(Budget())
-        return Meter(self.budget, *self.cache.spent())
+        return Meter(Budget() if self.dry_run else self.budget)
 
     def get(self, name: str, role: Role) -> LanguageModel:
         """The model for a role. Roles with the same weights share one loaded model or one vLLM."""
@@ -54,7 +52,9 @@ class Models:
             log.warning("The %s has no input_price or output_price, so budget.dollars takes it to be free.", name)
         backend = DryRunBackend(self.measured_reply_tokens.get(name)) if self.dry_run else self._backends[key]
         bundled = self.bundled_replies() if role.backend == "transformers" else None
-        return LanguageModel(name, role, backend, self.cache, self.meter, seed=self.seed, bundled=bundled)
+        return LanguageModel(
+            name, role, backend, self.cache, self.meter, seed=self.seed, bundled=bundled, serving=self.serving
+        )
 
     async def free_all_but(self, *models: LanguageModel) -> None:
         """Makes room for these models, in case the others are on their GPUs. A later call starts the others again."""

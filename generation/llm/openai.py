@@ -204,7 +204,7 @@ class OpenAIBackend:
         if status == 402 or NO_QUOTA.search(lower):
             return UserError(f"The {self._name}'s quota is used up ({cause}). Add credit and run it again.")
         if status == 413 or (status < 500 and "rate limit" not in lower and TOO_LONG.search(lower)):
-            return CallFailed(f"the prompt is too long ({cause})")
+            return CallFailed(f"the prompt is too long ({cause})", too_long=True)
         if status >= 500 or status in (408, 409, 429):
             return Retry(cause, rate_limited=status == 429, wait=wait)
         if BLOCKED.search(lower):

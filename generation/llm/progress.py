@@ -11,19 +11,19 @@ from generation.llm.meter import Meter
 
 log = logging.getLogger("parasolve")
 
-LINE_SECONDS = 30
+BAR_SECONDS, LINE_SECONDS = 0.2, 30
 
 
 class StageProgress:
     def __init__(self, meter: Meter, total: int) -> None:
         self.done = 0
         self._meter, self._total = meter, total
-        self._started = self._shown = time.monotonic()
+        self._started = self._shown = self._refreshed = time.monotonic()
         self._first_paid = 0  # items done before the first call: they came from the cache, and say nothing of speed
         console = Console(stderr=True)
         columns = (BarColumn(bar_width=20), TextColumn("{task.description}", markup=False))
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self._bar.add_task(meter.stage, total=total)
+        self._task = self._bar.add_task(meter.title, total=total)
 
     def __enter__(self) -> "StageProgress":
         if not self._bar.disable:
@@ -35,6 +35,9 @@ class StageProgress:
             self._bar.stop()
 
     def refresh(self) -> None:
+        if time.monotonic() - self._refreshed < BAR_SECONDS:
+            return
+        self._refreshed = time.monotonic()
         if not any(tally.calls for tally in self._meter.stage_tallies().values()):
             self._first_paid = self.done
         self._bar.update(self._task, completed=self.done, description=self.describe())
@@ -43,14 +46,18 @@ class StageProgress:
             log.info("%s", self.describe())
 
     def describe(self) -> str:
-        tallies = self._meter.stage_tallies().values()
+        by_role = self._meter.stage_tallies()
+        tallies = by_role.values()
+        retried = sum(tally.retried for tally in tallies)
+        is_priced = not self._meter.priced_roles.isdisjoint(by_role)
         calls, elapsed = sum(tally.calls for tally in tallies), time.monotonic() - self._started
         pace = elapsed / (self.done - self._first_paid) if self.done > self._first_paid else None
         left = "?" if pace is None else timedelta(seconds=round(pace * (self._total - self.done)))
         return (
-            f"{self._meter.stage}: {self.done:,}/{self._total:,}, {left} left; "
+            f"{self._meter.title}: {self.done:,}/{self._total:,}, {left} left; "
             f"{calls:,} calls at {calls / max(elapsed, 1e-3):.1f}/s, "
             f"{sum(tally.hits for tally in tallies):,} cache hits, "
-            f"{sum(tally.usage.tokens for tally in tallies):,} tokens, "
-            f"${sum(tally.usage.dollars for tally in tallies):,.2f}"
+            f"{sum(tally.usage.tokens for tally in tallies):,} tokens"
+            + (f", {retried:,} calls retried" if retried else "")
+            + (f", ${sum(tally.billed for tally in tallies):,.2f}" if is_priced else "")
         )

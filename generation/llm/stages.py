@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import math
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar
 
 from configs.errors import UserError
@@ -14,6 +17,8 @@ from generation.llm.progress import StageProgress
 from generation.outputs import write_rows
 
 log = logging.getLogger("parasolve")
+
+REFILL_SECONDS = 0.02
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,12 +50,15 @@ class Stages:
     def map(
         self, stage: str, work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], calls_each: int = 1
     ) -> list[Result]:
-        """Does `work` on each item, with enough under way to keep the models busy and no more."""
-        meter, width = self.models.meter, 2 * self._concurrency // calls_each + 2
+        """Does `work` on each item, starting more of them whenever the models run short of calls.
+
+        `calls_each` is about how many calls an item makes at its start. It only sets how many are started together.
+        """
+        meter = self.models.meter
         meter.begin(stage)
         try:
             with StageProgress(meter, len(items)) as progress:
-                results = self.run(self._map(work, items, width, progress))
+                results = self.run(self._map(work, items, max(calls_each, 1), progress))
             for report in self.after_each:
                 report()
             if not self.models.dry_run and any(tally != Tally() for tally in meter.stage_tallies().values()):
@@ -73,35 +81,50 @@ class Stages:
         self,
         work: Callable[[Item], Awaitable[Result]],
         items: Sequence[Item],
-        width: int,
+        calls_each: int,
         progress: StageProgress,
     ) -> list[Result]:
         meter = self.models.meter
         results: list[Any] = [None] * len(items)
-        queue = enumerate(items)
+        running: set[asyncio.Task[None]] = set()
+        item_ended = asyncio.Event()
 
-        async def worker() -> None:
-            for index, item in queue:
-                try:
-                    results[index] = await work(item)
-                except Exception as error:
-                    meter.stop(error)
-                if meter.stop_reason:
-                    return
+        async def do(index: int) -> None:
+            try:
+                results[index] = await work(items[index])
                 progress.done += 1
-                await asyncio.sleep(0)  # cache hits never yield, and would shut out Ctrl-C
+            except Exception as error:
+                meter.stop(error)
 
-        workers = asyncio.gather(*(worker() for _ in range(min(width, len(items)))))
+        def forget(task: asyncio.Task[None]) -> None:
+            running.remove(task)
+            item_ended.set()
+
+        # Twice as many calls are wanted as can be in flight, so that one is always ready for a slot that comes free.
+        # The same number bounds the items, which may be waiting for something else, such as the grader.
+        wanted, waiting = 2 * self._concurrency, iter(range(len(items)))
         try:
-            while not (await asyncio.wait([workers], timeout=0.2))[0]:
+            while not meter.stop_reason:
+                room = min(wanted - len(running), math.ceil((wanted - meter.pending_calls) / calls_each))
+                for index in islice(waiting, max(room, 0 if running else 1)):
+                    running.add(task := asyncio.create_task(do(index)))
+                    task.add_done_callback(forget)
+                if not running:
+                    break
+                item_ended.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(REFILL_SECONDS):
+                        await item_ended.wait()
                 progress.refresh()
+            if reason := meter.stop_reason:
+                await meter.wait_for_open_calls()  # they are paid for, so let them reach the cache
+                await _cancel_other_tasks()
+                raise reason
         finally:
-            workers.cancel()
-            workers.add_done_callback(lambda done: done.exception())
-        if reason := meter.stop_reason:
-            await meter.wait_for_open_calls()  # they are paid for, so let them reach the cache
-            await _cancel_other_tasks()
-            raise reason
+            for task in running:
+                task.cancel()
+        if progress.done < len(items):
+            raise asyncio.CancelledError  # an item was cancelled from within, and has no result
         return results
 
     def _report_failures(self) -> None:

@@ -1,0 +1,57 @@
+"""Shows what the reply cache holds for each model, and prunes it.
+
+With prune.model or prune.days it deletes that model's replies, or those that are older; with both, the replies that
+are both. Add dry_run=true to see what would go. A deleted reply is paid for again if it is needed again.
+"""
+
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+
+from configs.command import printable, run_command
+from configs.errors import UserError
+from configs.schema import Config
+from generation.llm.cache import FILE_NAME, Cache, StoredModel
+
+KEYS = ("cache_dir", "prune", "dry_run")
+
+
+def main(config: Config) -> None:
+    path = Path(config.cache_dir).expanduser() / FILE_NAME
+    if not path.exists():
+        print(f"There is no cache at {path}.")
+        return
+    model, days = config.prune.model, config.prune.days
+    pruning = model is not None or days is not None
+    with closing(Cache(path.parent, run="", read_only=config.dry_run or not pruning)) as cache:
+        if model is not None and not cache.contents(model):
+            names = ", ".join(stored.model for stored in cache.contents()) or "none"
+            raise UserError(f"The cache has no reply of prune.model={model}. Its models are: {names}.")
+        if pruning:
+            chosen = sum(stored.replies for stored in cache.contents(model, days))
+            if not config.dry_run:
+                cache.prune(model, days)
+            print(f"{'Would delete' if config.dry_run else 'Deleted'} {chosen:,} replies.")
+        _print_table(cache.contents())
+    print(f"{path} takes {path.stat().st_size / 1e6:,.1f} MB.")
+
+
+def _print_table(contents: list[StoredModel]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    numbers = (Column(heading, justify="right") for heading in ("replies", "MB of text", "dollars"))
+    table = Table(Column("model", overflow="fold"), *numbers, "oldest", "newest", box=None)
+    for stored in contents:
+        table.add_row(
+            printable(stored.model),
+            f"{stored.replies:,}",
+            f"{stored.text_bytes / 1e6:,.1f}",
+            f"{stored.dollars:,.2f}" if stored.dollars else "-",
+            *(date.fromtimestamp(moment).isoformat() for moment in (stored.oldest, stored.newest)),
+        )
+    Console(width=200, markup=False, emoji=False, highlight=False).print(table)
+
+
+if __name__ == "__main__":
+    run_command(main, "generation.cache")

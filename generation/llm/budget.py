@@ -1,0 +1,94 @@
+"""Holds calls to the budget: each try is recorded at its worst case before it is sent, and settled afterwards."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from configs.errors import UserError
+from configs.roles import Role
+from generation.llm.cache import Cache
+from generation.llm.chat import Charge, Request
+from generation.llm.meter import Meter
+
+TEMPLATE_TOKENS = 128  # room for what a chat template adds to a prompt, such as a default system message
+TURN_TOKENS = 8
+TRUST_SECONDS = 10  # while calls go unanswered, one more is let through after each such time
+
+
+class Account:
+    """One model's dealings with the budget. The spending itself is kept in the cache, where a kill cannot lose it."""
+
+    def __init__(self, name: str, role: Role, cache: Cache, meter: Meter) -> None:
+        self._name, self._role, self._cache, self._meter = name, role, cache, meter
+        budget = meter.budget
+        self._limits = tuple(math.inf if limit is None else limit for limit in (budget.calls, budget.dollars))
+        self._queue = asyncio.Lock()
+        # A server may bill more than the worst case, by ignoring the token limit. So a budget of dollars lets calls
+        # out one at a time at first, and one more for each bill that was as expected.
+        self._trusted_calls = 1 if budget.dollars is not None and role.is_priced and role.is_remote else math.inf
+        self._largest_surprise = 0.0  # the most dollars by which a bill has passed its worst case
+        self._open_calls = 0
+
+    @asynccontextmanager
+    async def charge(self, request: Request) -> AsyncIterator[Charge]:
+        """Waits until the budget has room for one try. It stays charged at its worst case unless it is settled."""
+        expected_worst = self._role.dollars(*_most_tokens(request))
+        async with self._queue:
+            reserved_calls, reserved_dollars = await self._reserve(expected_worst)
+        charge, tally = Charge(), self._meter.tally(self._name)
+        self._open_calls += 1
+        self._meter.open_calls += 1
+        try:
+            yield charge
+        finally:
+            self._open_calls -= 1
+            self._meter.open_calls -= 1
+            calls, dollars = 1, max(expected_worst, reserved_dollars)
+            if charge.is_waived:
+                calls, dollars = 0, 0.0
+            elif charge.tokens is not None:
+                dollars = self._role.dollars(*charge.tokens)
+                self._learn_from(dollars - expected_worst)
+            tally.billed += dollars
+            if (calls, dollars) != (reserved_calls, reserved_dollars):
+                self._cache.spend(calls - reserved_calls, dollars - reserved_dollars)
+
+    async def _reserve(self, expected_worst: float) -> tuple[int, float]:
+        """Records a call only if the budget holds even should every open call cost its most."""
+        started = time.monotonic()
+        while True:
+            if self._meter.stop_reason:
+                raise UserError(str(self._meter.stop_reason))
+            if not self._meter.budget.limits_spending:
+                return 0, 0.0
+            worst = expected_worst + 2 * self._largest_surprise
+            trusted = self._open_calls < self._trusted_calls or time.monotonic() - started > TRUST_SECONDS
+            if trusted and self._cache.spend(1, worst, *self._limits):
+                return 1, worst
+            if not self._meter.open_calls:
+                raise self._used_up()
+            await asyncio.sleep(0.01)
+
+    def _learn_from(self, surprise: float) -> None:
+        if surprise <= 2 * self._largest_surprise:
+            self._trusted_calls += 1
+        elif self._trusted_calls < math.inf:
+            self._trusted_calls = 1
+        self._largest_surprise = max(self._largest_surprise, surprise)
+
+    def _used_up(self) -> UserError:
+        budget, (calls, dollars) = self._meter.budget, self._cache.spent()
+        by_calls = budget.dollars is None or calls >= self._limits[0]
+        limit = f"budget.calls={budget.calls}" if by_calls else f"budget.dollars={budget.dollars:g}"
+        return UserError(
+            f"Stopped at {limit}, after {calls:,} calls and at most ${dollars:,.2f} for this out_dir. "
+            "Every reply is kept: raise the budget and run the command again to go on."
+        )
+
+
+def _most_tokens(request: Request) -> tuple[int, int]:
+    """The most prompt and reply tokens that a try can be billed for. No token is shorter than a byte."""
+    prompt = sum(len(turn["content"].encode(errors="replace")) + TURN_TOKENS for turn in request.messages)
+    return prompt + TEMPLATE_TOKENS, request.token_limit
