@@ -11,7 +11,13 @@ class Data:
     val: str | None = setting(None, "the validation problems; unset: a tenth of data.train is held out", path=True)
     test: str | None = setting(None, "the test problems; unset: a tenth of data.train is held out", path=True)
     kind: str = setting("auto", "what sort of answers the problems have", choices=("auto", "math", "qa", "choice"))
-    columns: dict[str, str] = setting({}, "data.columns.FIELD names your column for one of our fields")
+    columns: dict[str, str] = setting({}, "data.columns.FIELD is the name, dotted path or position of your column")
+    choice_answers: str = setting(
+        "auto",
+        "whether a multiple-choice answer is an option's text, or a position counted from 0 or from 1",
+        choices=("auto", "text", "from_0", "from_1"),
+    )
+    shuffle_choices: bool = setting(False, "put each problem's options into a fixed shuffled order")
     attempts: str | None = setting(None, "a table of recorded attempts, used in place of a solver", path=True)
     paraphrases: str | None = setting(None, "a file of paraphrases made elsewhere", path=True)
     pairs: str | None = setting(None, "a file of the rewriter's pairs made elsewhere", path=True)

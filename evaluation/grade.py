@@ -2,44 +2,37 @@
 
 import logging
 from pathlib import Path
-from typing import cast
 
 from configs.command import run_command
+from configs.data import Data
 from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.chat import Reply
 from generation.outputs import json_line
-from generation.problems.loading import kind_of_answers
-from generation.problems.problem import Kind, Problem
+from generation.problems.layouts import Layout
+from generation.problems.loading import problems_from_rows
+from generation.problems.problem import Problem
 from generation.problems.rows import Row, canonical
 from generation.problems.tables import read_rows
 from generation.runtime import Runtime
 
 log = logging.getLogger("parasolve")
 
-GOLD_COLUMNS = ("gold", "gold_answer", "target", "answer")
-REPLY_COLUMNS = ("response", "reply", "completion", "output")
+# Beside one of these, a column named `answer` is what a model answered.
+GOLD_COLUMNS = ("gold", "gold_answer", "ground_truth", "target")
+REPLY_COLUMNS = ("response", "reply", "completion", "output", "model_output", "model_outputs", "generated_text")
 
 
 def main(config: Config) -> None:
     if config.replies is None:
         raise UserError("Name the file to grade with replies=FILE. It needs the columns gold and response.")
-    rows = read_rows(Path(config.replies).expanduser(), (*GOLD_COLUMNS, *REPLY_COLUMNS))
-    for names in (GOLD_COLUMNS, REPLY_COLUMNS):
-        if not any(row.column(*names) for row in rows):
-            raise UserError(f"{config.replies} has no column named {names[0]}. It needs gold and response.")
-    for row in rows:
-        if not row.column(*REPLY_COLUMNS):
-            raise UserError(f"{row.where}: the row has no response. Add one, or delete the row.")
-    golds = [_golds(row) for row in rows]
-    kind = kind_of_answers(golds) if config.data.kind == "auto" else cast(Kind, config.data.kind)
-    problems = [_problem(row, gold, kind) for row, gold in zip(rows, golds, strict=True)]
+    rows, problems = read_replies(Path(config.replies).expanduser(), config.data)
     unanswered = []
     with Runtime(config) as runtime:
 
         async def grade(job: tuple[Row, Problem]) -> bool | None:
             row, problem = job
-            text = row.get(*REPLY_COLUMNS)
+            text = row.get(row.column(*REPLY_COLUMNS) or "response")
             reply = Reply("" if text is None else str(text), str(row.get("finish_reason") or "stop"), 0, 0)
             answer = runtime.grader.answer(problem, reply)
             if answer is None:
@@ -53,22 +46,35 @@ def main(config: Config) -> None:
     skipped = verdicts.count(None)
     log.info(
         "Graded as data.kind=%s: %d of %d are correct; %d more have no usable gold.",
-        *(kind, verdicts.count(True), len(rows) - skipped, skipped),
+        *(problems[0].kind, verdicts.count(True), len(rows) - skipped, skipped),
     )
     if unanswered:
         log.warning("No answer could be read in %d replies, such as %s.", len(unanswered), unanswered[0])
 
 
-def _golds(row: Row) -> tuple[str, ...]:
-    gold = row.get(row.column(*GOLD_COLUMNS) or "gold")
-    return tuple(filter(None, map(row.as_text, gold if isinstance(gold, list) else [gold])))
-
-
-def _problem(row: Row, answers: tuple[str, ...], kind: Kind) -> Problem:
-    if kind == "choice":
-        choices = row.get("choices")
-        return Problem(row.where, "", answers, tuple(choices if isinstance(choices, list) else "ABCDE"), kind="choice")
-    return Problem(row.where, str(row.get("problem", "question") or ""), answers, kind=kind)
+def read_replies(path: Path, data: Data) -> tuple[list[Row], list[Problem]]:
+    """The rows of a file of replies, and the problem of each, read as data.test would be."""
+    rows = read_rows(path, ("gold", *REPLY_COLUMNS, *Layout(data.columns).header_names()))
+    replies = {row.column(*REPLY_COLUMNS) for row in rows}
+    if not any(replies):
+        raise UserError(f"{path} has no column named response. It needs gold and response.")
+    if None in replies:
+        where = next(row.where for row in rows if not row.column(*REPLY_COLUMNS))
+        raise UserError(f"{where}: the row has no response. Add one, or delete the row.")
+    gold = next((name for name in GOLD_COLUMNS if any(row.column(name) for row in rows)), "")
+    columns = {"answer": gold} | dict(data.columns)
+    problems = problems_from_rows(
+        rows,
+        columns=columns,
+        kind=data.kind,
+        choice_answers=data.choice_answers,
+        source=str(path),
+        need_text=False,
+        reserved=[*filter(None, replies), "correct"],
+    )
+    if not any(problem.answers or problem.gold_columns for problem in problems):
+        raise UserError(f"{path} has no column named gold. Name yours with data.columns.answer=NAME.")
+    return rows, problems
 
 
 if __name__ == "__main__":

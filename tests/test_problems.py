@@ -155,9 +155,10 @@ def test_mapped_columns():
         ([{"problem": "Q?"}], {}, "data.columns.answer"),
         ([{"problem": "Q?", "answer": ""}], {}, "no problem has a usable answer"),
         ([{"problem": "x" * 100_001, "answer": 1}], {}, "limit of 100,000 characters"),
-        ([*SUMS, {"problem": "Halve 1.", "answer": "2-Jan"}], {}, "line 21: .*turned into a date"),
+        ([SUMS[0], {"problem": "Halve 1.", "answer": "2-Jan"}], {}, "line 2: .*turned into a date"),
+        ([*SUMS, *[{"problem": "", "answer": 1}] * 2], {}, "line 21: .*2 of 22 rows cannot be read"),
         ([{"problem": "Q?", "answer": "1.23457E+11"}], {}, "line 1: .*spreadsheet rounded"),
-        ([{"problem": "Q?", "choices": ["x", "y"], "answer": 1}], {}, "from 0 or from 1"),
+        ([{"problem": "Q?", "choices": ["x", "y"], "answer": 1}], {}, "from 0 or from 1.*data.choice_answers=from_0"),
         ([{"problem": "Q?", "choices": "['x' 'y']", "answer": "A"}], {}, "cannot read the options"),
         ([{"problem": "Q?", "option1": "2", "option2": "1", "answer": 1}], {}, "number or its text"),
         (SUMS, {"kind": "choice"}, "needs 2 to 26 options"),
@@ -247,7 +248,7 @@ def test_the_sample_loads_without_heavy_imports():
     code = (
         "import sys; from generation.problems.loading import load_problems\n"
         "assert all(load_problems('sample', part) for part in ('train', 'val', 'test'))\n"
-        "assert not {'datasets', 'pyarrow', 'pandas', 'torch'} & set(sys.modules)"
+        "assert not {'datasets', 'pyarrow', 'openpyxl', 'pandas', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 

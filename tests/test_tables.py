@@ -1,6 +1,10 @@
+import datetime
+import gzip
+import io
 import json
 from decimal import Decimal
 
+import openpyxl
 import pytest
 
 from configs.errors import UserError
@@ -17,6 +21,17 @@ EXPECTED = [
 SEMICOLONS = 'problem;answer\n"Add 1, then\n24.";025\nHalve \\frac{2}{2}.;1/2\nTen hundreds?;1,000\nSodium?;NA\n'
 RECORDS = [{"problem": problem, "answer": answer} for problem, answer in EXPECTED]
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+def workbook(*sheets, style="General"):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        sheet["B2"].number_format = style
+    book.save(saved)
+    return saved.getvalue()
 
 
 @pytest.fixture
@@ -48,6 +63,14 @@ def pairs(rows):
         ("a.json", LINES),
         ("a.jsonl", json.dumps(RECORDS, indent=2)),
         ("a.json", json.dumps({"version": 2, "data": RECORDS})),
+        ("a.json", json.dumps({"id": "sums", "data": RECORDS})),
+        ("a.json", '{"data": [\n' + LINES.strip().replace("\n", ",\n") + "\n]}"),
+        ("a.jsonl", "".join(json.dumps(record, indent=2) + "\n" for record in RECORDS)),
+        ("a.jsonl", LINES.replace("\n", "")),
+        ("a.JSONL.GZ", gzip.compress(LINES.encode())),
+        ("a.csv.gz", gzip.compress(SEMICOLONS.encode("utf-8-sig"))),
+        ("a.xlsx", workbook([["Sums for May"], [], ["Problem", "Answer"], *EXPECTED])),
+        ("a.xlsx", workbook([["Read me"]], [[None, "problem", "answer"], *([None, *x, None, "?"] for x in EXPECTED)])),
     ],
 )
 def test_the_way_a_file_was_saved_changes_nothing(read, name, content):
@@ -88,6 +111,53 @@ def test_json_numbers_keep_their_digits(read, number, text):
     assert pairs(read("a.jsonl", f'{{"problem": "p", "answer": {number}}}')) == [("p", text)]
 
 
+@pytest.mark.parametrize(
+    ("value", "style", "text"),
+    [
+        (0.1 + 0.2, "General", "0.3"),
+        (1200.0, "#,##0.00", "1200"),
+        (0.07, "0%", "7%"),
+        (25, "000", "025"),
+        (True, "General", "True"),
+        (12345678901234567, "0", "1.23457E+16"),
+        (datetime.date(2025, 1, 2), "d-mmm", "2-Jan"),
+        (datetime.date(1969, 7, 20), "mm-dd-yy", "1969-07-20"),
+        (datetime.time(7, 5), "h:mm", "7:05"),
+        ("=1+1", "General", None),  # no program has worked it out yet
+    ],
+)
+def test_a_sheets_cells_are_read_as_they_were_typed(read, value, style, text):
+    assert pairs(read("a.xlsx", workbook([["problem", "answer"], ["p", value]], style=style))) == [("p", text)]
+
+
+def test_a_sheet_that_is_not_read_is_named(read, caplog):
+    table = [["problem", "answer"], ["p", 1]]
+    assert len(read("a.xlsx", workbook(table, table))) == 1
+    assert "only the sheet 'Sheet1' is read, not ['Sheet2']" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "problem,answer\np,1\nq,1,000\nr,3\n"),
+        ("a.csv", "problem,answer\np,1\nr,3\nChecked in May\n"),
+        ("a.jsonl", '{"problem": "p"}\n{"problem": "\\sqrt 2"}\n{"problem": "r"}\n'),
+        ("a.jsonl", '{"problem": "p"}\n{"problem": "r"}\n{"problem": "cut o'),
+    ],
+)
+def test_the_reading_can_go_on_after_a_damaged_row(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    faults = []
+    assert [row.text("problem") for row in read_rows(tmp_path / name, ["problem"], faults.append)] == ["p", "r"]
+    assert len(faults) == 1
+
+
+def test_a_row_broken_over_two_lines_is_never_half_read(tmp_path):
+    (tmp_path / "a.csv").write_text("problem,answer\nfirst half\nsecond half,1\n")
+    with pytest.raises(UserError, match="line 2: 1 cell"):
+        read_rows(tmp_path / "a.csv", ["problem"], lambda fault: None)
+
+
 def test_parquet(tmp_path):
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -118,7 +188,10 @@ def test_parquet(tmp_path):
         ("a.jsonl", r'{"problem": "p", "answer": "\frac{1}{2}"}', r"line 1: \\frac was written with one"),
         ("a.jsonl", r'{"problem": "2 \times 3"}', r"\\times was written with one"),
         ("a.jsonl", r'{"problem": "If $x \neq 0$"}', r"\\neq was written with one"),
-        ("a.xlsx", b"PK\x03\x04", "Save it as CSV"),
+        ("a.xlsx", b"PK\x03\x04", "not a readable Excel workbook"),
+        ("a.xls", b"\xd0\xcf", "Save it as CSV"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "not a whole gzip file"),
+        ("a.csv.gz", CLEAN, "not a whole gzip file"),
         ("a.parquet", "problem,answer\n", "not a readable Parquet file"),
     ],
 )
@@ -146,6 +219,10 @@ def test_paths_and_limits(read, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_ROWS", 3)
     for name, content in (("a.csv", CLEAN), ("a.jsonl", LINES)):
         with pytest.raises(UserError, match="limit of 3 rows"):
+            read(name, content)
+    monkeypatch.setattr(tables, "MAX_BYTES", 10_000)
+    for name, content in (("a.csv.gz", gzip.compress(b" " * 20_000)), ("a.xlsx", workbook([["x" * 20_000]]))):
+        with pytest.raises(UserError, match="limit of 10,000 bytes"):
             read(name, content)
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(UserError, match="limit of 10 bytes"):

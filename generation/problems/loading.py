@@ -1,79 +1,131 @@
-"""Loads the problems that a source names, with their kind and ids."""
+"""Loads the problems that a source names: reads its tables, gives each problem an id, and takes the slice."""
 
+import gc
 import hashlib
-import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import copy, deepcopy
 from itertools import groupby
-from typing import Any, NamedTuple, cast, get_args
+from typing import Any, NamedTuple, cast
 
 from configs.data import Data
 from configs.errors import UserError
-from generation.problems.choices import gold_letters
+from generation.problems.drafts import MAX_CHARACTERS, Draft
+from generation.problems.kinds import read_drafts
 from generation.problems.layouts import Layout
-from generation.problems.problem import Kind, Problem
+from generation.problems.problem import Kind, Problem, fingerprint
+from generation.problems.reading import Reading
 from generation.problems.rows import Row
 from generation.problems.sources import Part, source_rows
 
-MAX_CHARACTERS = 100_000
 _SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*:\s*(-?\d+)?\s*(?::\s*([1-9]\d*)?\s*)?\]")
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_SHEET_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")
-_SHEET_ROUNDED = re.compile(r"-?\d\.\d{4,5}E\+\d\d")
-log = logging.getLogger("parasolve")
 
 
-class _Entry(NamedTuple):
-    where: str
-    problem: Problem
-    id_given: bool
+class Loaded(NamedTuple):
+    """The problems of a source, and a record of how each of its tables was read."""
+
+    problems: list[Problem]
+    readings: list[Reading]
+
+
+class _Table(NamedTuple):
+    drafts: list[Draft]
+    reading: Reading
+    shuffled: list[Draft]  # filled by the first slice
+
+
+_open_tables: ContextVar[dict[str, _Table] | None] = ContextVar("open_tables", default=None)
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """Inside this block, a file that several parts take slices of is read only once. They must share one `Data`."""
+    token = _open_tables.set({})
+    try:
+        yield
+    finally:
+        _open_tables.reset(token)
 
 
 def source_of(data: Data, part: Part) -> str | None:
-    """The bundled sample brings its own three parts."""
+    """The source that a part is read from, or None if it has none. The bundled sample brings its own three parts."""
     return getattr(data, part) or ("sample" if data.train == "sample" and not (data.labels or data.pairs) else None)
 
 
 def load_part(data: Data, part: Part, *, need_gold: bool = True) -> list[Problem]:
-    source = source_of(data, part)
-    if source is None:
-        raise UserError(f"This command reads data.{part}. Set it to a file, a benchmark or a Hub id.")
-    return load_problems(source, part, columns=data.columns, kind=data.kind, need_gold=need_gold)
+    """The problems of data.train, data.val or data.test. Whatever was skipped or guessed is logged as a warning."""
+    loaded = read_part(data, part, need_gold=need_gold)
+    for reading in loaded.readings:
+        reading.warn()
+    return loaded.problems
 
 
 def load_problems(
     source: str, part: Part, *, columns: Mapping[str, str] = {}, kind: str = "auto", need_gold: bool = True
 ) -> list[Problem]:
     """`source` is a file, benchmark or Hub id with an optional [slice], or several joined by +."""
-    if kind not in ("auto", *get_args(Kind)):
-        raise UserError(f"data.kind={kind} is not a kind. Use one of: auto, {', '.join(get_args(Kind))}.")
-    layout = Layout(columns)
-    entries = []
-    for name, window in _pieces(source):
-        rows = source_rows(name, part, layout)
-        _check_columns(name, rows, layout, need_gold)
-        found = _unique_ids(_entries(rows, layout, kind))
-        if window:
+    data = Data(train=source, val=source, test=source, kind=kind, columns=dict(columns))
+    return load_part(data, part, need_gold=need_gold)
+
+
+def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
+    """Like `load_part`, but returns the record of the reading and does not log it."""
+    source = source_of(data, part)
+    if source is None:
+        raise UserError(f"This command reads data.{part}. Set it to a file, a benchmark or a Hub id.")
+    layout, drafts, readings = Layout(data.columns), list[Draft](), []
+    pieces = _pieces(source)
+    for name, window in pieces:
+        with _without_collection():
+            table = _table(name, part, layout, data, need_gold)
             # Taken before problems without gold are skipped, so that a slice always means the same rows.
-            size, found = len(found), _slice(found, window)
-            if not found:
-                raise UserError(f"{source}: the slice takes none of the {size:,} problems in {name}. Widen it.")
-        entries += found
-    entries = _unique_ids(entries)
-    return [entry.problem for entry in (_with_gold(source, entries) if need_gold else entries)]
+            taken = _slice(table, window) if window else table.drafts
+        if not taken:
+            raise UserError(
+                f"{source}: the slice takes none of the {len(table.drafts):,} problems in {name}. Widen it."
+            )
+        reading = deepcopy(table.reading)
+        reading.without_gold = [draft.row.where for draft in taken if need_gold and not draft.answers]
+        reading.kept = len(taken) - len(reading.without_gold)
+        readings.append(reading)
+        drafts += taken
+    if len(pieces) > 1:
+        drafts = [copy(draft) for draft in drafts]
+        _make_ids_unique(drafts)
+    with _without_collection():
+        problems = [_problem(draft, layout) for draft in drafts if draft.answers or not need_gold]
+    if not problems:
+        raise UserError(
+            f"{source}: no problem has a usable answer. Fill in the answers, "
+            "or name their column with data.columns.answer=NAME."
+        )
+    return Loaded(problems, readings)
 
 
 def problems_from_rows(
-    rows: list[Row], *, columns: Mapping[str, str], kind: str, need_text: bool = True, reserved: Collection[str] = ()
+    rows: list[Row],
+    *,
+    columns: Mapping[str, str],
+    kind: str,
+    choice_answers: str = "auto",
+    source: str = "The table",
+    need_text: bool = True,
+    reserved: Collection[str] = (),
 ) -> list[Problem]:
-    """One problem for each row, in order. A row with no usable gold has no answers, and ids may repeat.
+    """One problem for each row, in order. A row that is damaged or has no gold has no answers, and ids may repeat.
 
     The columns named in `reserved` are the caller's own, and are read neither as the problem nor as its gold.
     """
-    return [entry.problem for entry in _entries(rows, Layout(columns, reserved), kind, need_text)]
+    layout, reading = Layout(columns, reserved), Reading(source)
+    drafts = read_drafts(rows, layout, Data(kind=kind, choice_answers=choice_answers), reading, need_text=need_text)
+    _describe(drafts)
+    reading.warn()
+    found = {id(draft.row): _problem(draft, layout) for draft in drafts}
+    return [found.get(id(row)) or Problem(row.where, "", kind=cast(Kind, reading.kind)) for row in rows]
 
 
 def typed_problem(text: str, kind: str, choices: Sequence[str] = (), columns: Mapping[str, Any] = {}) -> Problem:
@@ -100,143 +152,120 @@ def _sliced(piece: str) -> tuple[str, slice | None]:
     return piece, None
 
 
-def _check_columns(name: str, rows: list[Row], layout: Layout, need_gold: bool) -> None:
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Rows hold no cycles, and the collector's passes over them take a third of the time that a large file needs."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _table(name: str, part: Part, layout: Layout, data: Data, need_gold: bool) -> _Table:
+    tables = _open_tables.get()
+    if tables and name in tables:
+        return tables[name]
+    reading = Reading(name)
+    rows = source_rows(name, part, layout, reading)
+    _check_columns(rows, layout, reading)
+    drafts = read_drafts(rows, layout, data, reading, need_text=True)
+    columns = drafts[0].columns
+    reading.columns = {field: column for field, column in columns.described().items() if column}
+    if need_gold and not any(one.answers or {"answer", "solution"} & one.columns.of.keys() for one in drafts):
+        raise _no_column("answer", rows, layout)
+    _describe(drafts)
+    _make_ids_unique(drafts)
+    table = _Table(drafts, reading, [])
+    # A benchmark's name means another split for each part.
+    if tables is not None and os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113
+        tables[name] = table
+    return table
+
+
+def _check_columns(rows: list[Row], layout: Layout, reading: Reading) -> None:
     if not rows:
-        raise UserError(f"{name} holds no problems. Add rows with a problem and an answer.")
-    has = ", ".join(rows[0].cells)[:200]
-    needed = {"problem": layout.names["problem"]}
-    if need_gold:
-        needed["answer"] = (*layout.names["answer"], "solution")
-    for field, names in needed.items():
-        if not any(row.column(*names) for row in rows):
-            raise UserError(
-                f"{rows[0].where}: no column named {names[0]!r}; the columns are: {has}. "
-                f"Rename one, or set data.columns.{field}=NAME."
-            )
+        reading.check_damage()
+        raise UserError(f"{reading.source} holds no problems. Add rows with a problem and an answer.")
+    if not any(row.column(*layout.names["problem"]) for row in rows):
+        raise _no_column("problem", rows, layout)
     for field, column in layout.mapped.items():
-        if not any(row.column(*column.split(",")) or row.column(column) for row in rows):
-            log.warning("%s has no column %r (data.columns.%s); trying the usual names.", name, column, field)
+        if not any(row.column(column, *column.split(",")) for row in rows):
+            reading.note(f"It has no column {column!r} (data.columns.{field}); trying the usual names.")
 
 
-def _entries(rows: list[Row], layout: Layout, kind: str, need_text: bool = True) -> list[_Entry]:
-    texts = [_text(row, layout) if need_text else layout.text(row) or "" for row in rows]
-    answers = [layout.answers(row) for row in rows]
-    options = [layout.options(row) if kind in ("auto", "choice") else {} for row in rows]
-    if kind == "auto":
-        kind = "choice" if any(options) else kind_of_answers(answers)
-    if kind == "choice":
-        if not need_text:  # saved replies may give only the right letter
-            options = [found or {letter: letter for letter in "ABCDEFGHIJ"} for found in options]
-        answers = gold_letters(list(zip(rows, options, answers, strict=True)))
-    subjects = _one_spelling([layout.note(row, "subject") for row in rows])
-    entries = []
-    for row, text, gold, choices, subject in zip(rows, texts, answers, options, subjects, strict=True):
-        if kind == "math" and gold:
-            _check_for_sheet_damage(row, gold[0])
-        given = layout.note(row, "id")
-        level = layout.level(row)
-        name = given or _digest("\n".join((text, *choices.values())))[:12]
-        problem = Problem(
-            *(name, text, gold, tuple(choices.values()), subject, level, cast(Kind, kind)),
-            layout.note(row, "group") or None,
-            *layout.split_cells(row),
-        )
-        entries.append(_Entry(row.where, problem, bool(given)))
-    return entries
+def _no_column(field: str, rows: list[Row], layout: Layout) -> UserError:
+    names = []
+    for name, value in rows[0].cells.items():
+        names += [f"{name}.{key}" for key in value] if isinstance(value, dict) and value else [name]
+    return UserError(
+        f"{rows[0].where}: no column named {layout.names[field][0]!r}; the columns are: {', '.join(names):.300}. "
+        f"Rename one, or set data.columns.{field}=NAME."
+    )
 
 
-def _check_for_sheet_damage(row: Row, gold: str) -> None:
-    if _SHEET_DATE.fullmatch(gold):
-        raise UserError(
-            f"{row.where}: the answer {gold} may be a fraction turned into a date. "
-            "Format the column as text and retype it; if it is a date, write it as in 2 May."
-        )
-    if _SHEET_ROUNDED.fullmatch(gold):
-        raise UserError(
-            f"{row.where}: the answer {gold} may be a long number that a spreadsheet rounded. "
-            "Format the column as text and retype it in full; if it is exact, write it with a small e."
-        )
+def _describe(drafts: list[Draft]) -> None:
+    """Sets each draft's id, subject and group."""
+    for draft in drafts:
+        given = draft.note("id")
+        draft.id, draft.id_given = given or _digest("\n".join((draft.text, *draft.options.values())))[:12], bool(given)
+        draft.subject, draft.group = draft.note("subject"), draft.note("group") or None
+    # Algebra and algebra are one subject in the results, under the commoner spelling.
+    counts = Counter(draft.subject for draft in drafts if draft.subject)
+    spellings = {name.casefold(): name for name, _ in reversed(counts.most_common())}
+    for draft in drafts:
+        draft.subject = draft.subject and spellings[draft.subject.casefold()]
 
 
-def _text(row: Row, layout: Layout) -> str:
-    text = layout.text(row)
-    if text is None:
-        raise UserError(f"{row.where}: the row has no problem text. Fill it in, or delete the row.")
-    if len(text) > MAX_CHARACTERS:
-        raise UserError(f"{row.where}: the problem is over the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
-    if re.search("[\ud800-\udfff]", text):
-        raise UserError(f"{row.where}: the problem holds half of a \\u escape pair. Retype that character.")
-    return text
+def _problem(draft: Draft, layout: Layout) -> Problem:
+    return Problem(
+        *(draft.id, draft.text, draft.answers, tuple(draft.options.values())),
+        *(draft.subject, draft.level, draft.kind, draft.group),
+        *layout.split_cells(draft.row, draft.columns),
+    )
 
 
-def _one_spelling(names: list[str | None]) -> list[str | None]:
-    """Algebra and algebra are one group in the results, under the commoner spelling."""
-    spellings = {name.casefold(): name for name, _ in reversed(Counter(filter(None, names)).most_common())}
-    return [name and spellings[name.casefold()] for name in names]
-
-
-def kind_of_answers(answers: Sequence[tuple[str, ...]]) -> Kind:
-    firsts = [gold[0] for gold in answers if gold]
-    # "12 apples", "x^2" and "sqrt(2)" have letters but are mathematics.
-    formula = re.compile(r"^[-+$€£]?\d|[\\^=]|\w\(")
-    words = sum(bool(re.search(r"[^\W\d_]{2}", first)) and not formula.search(first) for first in firsts)
-    return "qa" if words > len(firsts) / 2 else "math"
-
-
-def _unique_ids(entries: list[_Entry]) -> list[_Entry]:
+def _make_ids_unique(drafts: list[Draft]) -> None:
+    counts = Counter(draft.id for draft in drafts)
+    clashing = [draft for draft in drafts if counts[draft.id] > 1]
     taken: dict[str, str] = {}
-    for where, problem, _ in (entry for entry in entries if entry.id_given):
-        if problem.id in taken:
+    for draft in (draft for draft in clashing if draft.id_given):
+        if draft.id in taken:
             raise UserError(
-                f"{where}: the id {problem.id!r} is already used at {taken[problem.id]}. "
+                f"{draft.row.where}: the id {draft.id!r} is already used at {taken[draft.id]}. "
                 "Give each problem its own id, or remove the id column."
             )
-        taken[problem.id] = where
+        taken[draft.id] = draft.row.where
     # Repeats are numbered in order of content, so that reordering the file changes no id.
-    result, repeats = list(entries), Counter[str]()
-    made = [(_ordering(entry.problem), index) for index, entry in enumerate(entries) if not entry.id_given]
-    for _, index in sorted(made):
-        entry = entries[index]
-        name = base = entry.problem.id
-        while name in taken:
+    made = [draft for draft in clashing if not draft.id_given]
+    repeats = Counter[str]()
+    for draft in sorted(made, key=lambda one: (one.id, one.answers, one.subject or "", one.level or "")):
+        base = draft.id
+        while draft.id in taken or (draft.id != base and draft.id in counts):
             repeats[base] += 1
-            name = f"{base}-{repeats[base] + 1}"
-        taken[name] = entry.where
-        result[index] = entry._replace(problem=replace(entry.problem, id=name))
-    return result
+            draft.id = f"{base}-{repeats[base] + 1}"
+        taken[draft.id] = draft.row.where
 
 
-def _with_gold(source: str, entries: list[_Entry]) -> list[_Entry]:
-    skipped = [entry.where for entry in entries if not entry.problem.answers]
-    if len(skipped) == len(entries):
-        raise UserError(
-            f"{source}: no problem has a usable answer. Fill in the answers, "
-            "or name their column with data.columns.answer=NAME."
-        )
-    if skipped:
-        places = "; ".join(skipped[:3]) + ("; ..." if len(skipped) > 3 else "")
-        log.warning("Skipped %d of %d problems with no usable answer: %s", len(skipped), len(entries), places)
-    return [entry for entry in entries if entry.problem.answers]
-
-
-def _ordering(problem: Problem) -> tuple[str, tuple[str, ...], str, str]:
-    return problem.id, problem.answers, problem.subject or "", problem.level or ""
-
-
-def _slice(entries: list[_Entry], window: slice) -> list[_Entry]:
-    """A slice of the entries in a fixed shuffled order. A group goes wherever its first problem falls."""
-    ranked = sorted(entries, key=lambda entry: _rank(entry.problem))
-    wanted, taken = range(len(ranked))[window], list[_Entry]()
-    for _, run in groupby(enumerate(ranked), key=lambda pair: pair[1].problem.group or pair[0]):
+def _slice(table: _Table, window: slice) -> list[Draft]:
+    """A slice of the table in a fixed shuffled order. A group goes wherever its first problem falls."""
+    if not table.shuffled:
+        table.shuffled.extend(sorted(table.drafts, key=_rank))
+    if not any(draft.group for draft in table.drafts):
+        return table.shuffled[window]
+    wanted, taken = range(len(table.shuffled))[window], list[Draft]()
+    for _, run in groupby(enumerate(table.shuffled), key=lambda pair: pair[1].group or pair[0]):
         members = list(run)
         if members[0][0] in wanted:
-            taken += [entry for _, entry in members]
+            taken += [draft for _, draft in members]
     return taken
 
 
-def _rank(problem: Problem) -> tuple[str, str, str]:
-    fingerprint = problem.fingerprint
-    return _digest(problem.group) if problem.group else fingerprint, fingerprint, problem.id
+def _rank(draft: Draft) -> tuple[str, str, str]:
+    own = fingerprint(draft.text, tuple(draft.options.values()))
+    return _digest(draft.group) if draft.group else own, own, draft.id
 
 
 def _digest(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from configs.data import Data
 from configs.errors import UserError
-from generation.problems.loading import load_part, source_of
+from generation.problems.loading import load_part, reading_once, source_of
 from generation.problems.problem import Problem
 from generation.problems.sources import Part
 
@@ -29,6 +29,7 @@ class Parts(NamedTuple):
         return self._replace(train=train)
 
 
+@reading_once()
 def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
     """A part that is needed and not named is held out of data.train, the same way for every seed."""
     train = load_part(data, "train")

@@ -4,11 +4,14 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any, Literal
 
 from configs.errors import UserError
 from generation.problems import tables
+from generation.problems.grids import NoHeader
 from generation.problems.layouts import Layout
+from generation.problems.reading import Reading
 from generation.problems.rows import Row, canonical
 
 Part = Literal["train", "val", "test"]
@@ -49,17 +52,18 @@ _SPELLINGS = {
 HUGE_CELL_BYTES = 50_000
 _SPLITS = {"train": ("train",), "val": ("validation", "val", "valid", "dev"), "test": ("test",)}
 _SAMPLE = Path(__file__).parents[1] / "sample"
+_QUESTION_AND_ANSWER = re.compile(r"[^\t]*[?？]\t[^\t?]+|[^\t]{12,}\t-?[$€£]?\d[\d.,/]*")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def source_rows(source: str, part: Part, layout: Layout) -> list[Row]:
+def source_rows(source: str, part: Part, layout: Layout, reading: Reading) -> list[Row]:
     name, *selectors = source.split(":")
     key = _SPELLINGS.get(canonical(name), canonical(name))
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        return _file_rows(path, layout)
+        return _file_rows(path, layout, reading)
     if key == "sample" and not selectors:
-        return _file_rows(_SAMPLE / f"{part}.jsonl", layout)
+        return _file_rows(_SAMPLE / f"{part}.jsonl", layout, reading)
     if key in BENCHMARKS or _is_hub_id(name, selectors):
         if len(selectors) > 2:
             raise UserError(f"{source}: write it as org/name:split or org/name:config:split.")
@@ -73,7 +77,7 @@ def source_rows(source: str, part: Part, layout: Layout) -> list[Row]:
             f"{source!r}: no such file or benchmark. Give a file, a Hub id (org/name), "
             f"or one of: sample, {', '.join(BENCHMARKS)}."
         )
-    return _file_rows(path, layout)
+    return _file_rows(path, layout, reading)
 
 
 def _is_hub_id(name: str, selectors: list[str]) -> bool:
@@ -83,7 +87,7 @@ def _is_hub_id(name: str, selectors: list[str]) -> bool:
     return bool(selectors) or not (re.search(r"\.[A-Za-z]+$", name) or Path(name).parent.is_dir())
 
 
-def _file_rows(path: Path, layout: Layout) -> list[Row]:
+def _file_rows(path: Path, layout: Layout, reading: Reading) -> list[Row]:
     if path.suffix.lower() == ".release":  # ComplexQuestions: no header and no quoting
         columns = ("question", "answers")
         return [
@@ -92,9 +96,9 @@ def _file_rows(path: Path, layout: Layout) -> list[Row]:
             if line.strip()
         ]
     try:
-        rows = tables.read_rows(path, layout.header_names())
-    except tables.NoHeader as error:
-        raise UserError(f"{error} Or give your own names: data.columns.problem=NAME.") from None
+        rows = tables.read_rows(path, layout.header_names(), reading.skip)
+    except NoHeader as error:
+        return _headerless_rows(path, layout, reading, error)
     side = path.with_name(f"{path.stem}-labels.lst")
     if rows and rows[0].column("answerA") and side.is_file():  # SocialIQA
         labels = tables.read_text(side).split()
@@ -102,6 +106,36 @@ def _file_rows(path: Path, layout: Layout) -> list[Row]:
             raise UserError(f"{side} has {len(labels)} labels for {len(rows)} rows in {path}. Give one a row.")
         return [Row(row.where, {**row.cells, "label": x}) for row, x in zip(rows, labels, strict=True)]
     return rows
+
+
+def _headerless_rows(path: Path, layout: Layout, reading: Reading, error: NoHeader) -> list[Row]:
+    """Rows under the positions that the user gave, or in the order that leaves no doubt: question, options, gold."""
+    by_position = layout.mapped.get("problem", "").isdigit()
+    try:
+        rows = tables.read_rows(path, None, reading.skip)
+    except UserError:
+        if by_position:
+            raise
+        rows = []
+    if by_position:
+        words = [len(str(row.get(layout.mapped["problem"])).split()) for row in rows[:2]]
+        has_header = len(words) == 2 and words[0] == 1 and words[1] > 2 and str(rows[0].get("1")).isalpha()
+        reading.note(f"Its first line is read as {'a header' if has_header else 'a problem, not as a header'}.")
+        return rows[has_header:]
+    lines = [[cell.strip() for cell in row.cells.values()] for row in rows]
+    letters = list(ascii_uppercase[: max(0, len(lines[0]) - 2)]) if lines else []
+    if len(letters) > 1:
+        is_plain = lines[0][-1] in letters and sum(cells[-1] in letters for cells in lines) > 0.9 * len(lines)
+    else:  # a header's names are neither questions nor numbers
+        is_plain = bool(lines and len(lines[0]) == 2 and _QUESTION_AND_ANSWER.fullmatch("\t".join(lines[0])))
+    if not is_plain or len(lines[0]) != len(letters) + 2 or lines[0][0].isdigit():
+        raise UserError(
+            f"{error} If they have other names, set data.columns.problem=NAME. If there is no header, give their "
+            f"positions, as in 'data.columns={{problem: 1, answer: {max(2, len(lines[0])) if lines else 2}}}'."
+        )
+    names = ["problem", *letters, "answer"]
+    reading.note(f"It has no header, so its columns are read as: {', '.join(names)}.")
+    return [Row(row.where, dict(zip(names, row.cells.values(), strict=False)), row.semicolons) for row in rows]
 
 
 def _hub_rows(
@@ -129,7 +163,7 @@ def _split_rows(name: str, split: Any, layout: Layout) -> list[Row]:
     if len(split) > tables.MAX_ROWS:
         raise UserError(f"{name} is over the limit of {tables.MAX_ROWS:,} rows. Save a part of it as a file.")
     # Huge columns stay on disk: the knowledge graphs beside WebQSP and CWQ run to gigabytes.
-    wanted = {canonical(name) for names in layout.names.values() for name in names}
+    wanted = {canonical(name.partition(".")[0]) for names in layout.names.values() for name in names}
     table = split.with_format("arrow")[:]
     limit = HUGE_CELL_BYTES * len(split)
     table = table.select([c for c in table.column_names if canonical(c) in wanted or table[c].nbytes <= limit])

@@ -1,0 +1,128 @@
+"""Reads what one row says of its problem, before the rest of the table has been looked at."""
+
+import re
+from dataclasses import dataclass, field
+from string import ascii_uppercase
+from typing import Any
+
+from configs.errors import UserError
+from generation.problems.chats import read_chat
+from generation.problems.golds import accepted_answers, final_answer, verdict_of
+from generation.problems.layouts import Columns
+from generation.problems.options import Options, listed_options, scored_options, wrong_options
+from generation.problems.problem import Kind
+from generation.problems.rows import Row
+
+MAX_CHARACTERS = 100_000
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(slots=True, eq=False)
+class Draft:
+    """A problem in the making. It is cheap to build, since a slice may keep only a few of very many rows."""
+
+    row: Row
+    columns: Columns
+    text: str = ""
+    answers: tuple[str, ...] = ()
+    options: Options = field(default_factory=dict)
+    gold_is_letters: bool = False  # the row says which options are right, so there is nothing to work out
+    must_shuffle: bool = False  # the right option has a column of its own, so it always comes first
+    chat_has_more: bool = False
+    kind: Kind = "math"
+    id: str = ""
+    id_given: bool = False
+    subject: str | None = None
+    group: str | None = None
+
+    def cell(self, name: str) -> Any:
+        return self.row.get(self.columns.of[name]) if name in self.columns.of else None
+
+    def note(self, name: str) -> str | None:
+        """A field that only describes the problem, so that an odd value is no reason to stop."""
+        if (value := self.cell(name)) is None:
+            return None
+        if isinstance(value, list | dict):
+            return ", ".join(map(str, value))
+        return value.strip() if isinstance(value, str) else self.row.as_text(value)
+
+    @property
+    def level(self) -> str | None:
+        level = re.sub(r"(?i)^level\s+", "", self.note("level") or "")
+        return None if level in ("", "?") else _whole(level)
+
+
+def read_draft(row: Row, columns: Columns, *, with_options: bool, need_text: bool) -> Draft:
+    """Raises UserError if the row is damaged."""
+    draft = Draft(row, columns)
+    question, gold = draft.cell("problem"), draft.cell("answer")
+    if chat := read_chat(row, question):
+        question, draft.chat_has_more = chat.question, chat.has_more
+        gold = gold if "answer" in columns.of or "solution" in columns.of else chat.reply
+    draft.text = _text(row, columns, question)
+    if need_text:
+        _check_text(row, draft.text)
+    draft.answers = accepted_answers(row, gold) or _answer_in_solution(draft)
+    if columns.has_numbers and (filled := _with_numbers(row, question)):
+        draft.text, draft.answers = filled, tuple(map(_whole, draft.answers))
+    if (scores := draft.cell("scores")) is not None:
+        options, right = scored_options(row, scores)
+        if with_options:
+            draft.options, draft.answers, draft.gold_is_letters = options, right, True
+        elif not draft.answers:
+            draft.answers = tuple(options[letter] for letter in right if letter in options)
+    elif with_options:
+        _read_options(draft, question)
+    return draft
+
+
+def _text(row: Row, columns: Columns, question: Any) -> str:
+    text = row.as_text(question["stem"] if isinstance(question, dict) and "stem" in question else question)
+    if not columns.context:
+        return text or ""
+    if text is None:  # an instruction needs no input, but a passage is no question
+        return row.text("instruction") or ""
+    context = row.text(*columns.context)
+    return f"{context}{'.' if context[-1].isalnum() else ''} {text}" if context and context not in text else text
+
+
+def _check_text(row: Row, text: str) -> None:
+    if not text:
+        raise UserError(f"{row.where}: the row has no problem text. Fill it in, or delete the row.")
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(f"{row.where}: the problem is over the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
+    if not text.isascii() and _HALF_A_PAIR.search(text):
+        raise UserError(f"{row.where}: the problem holds half of a \\u escape pair. Retype that character.")
+
+
+def _answer_in_solution(draft: Draft) -> tuple[str, ...]:
+    if not (solution := draft.row.as_text(draft.cell("solution"))):
+        return ()
+    # Where nothing marks the answer, only a solution of a few words can be the answer itself.
+    is_plain = final_answer(solution) != solution or len(solution.split()) <= 4
+    return accepted_answers(draft.row, solution if is_plain else verdict_of(solution))
+
+
+def _with_numbers(row: Row, question: Any) -> str | None:
+    """The question with number0, number1... filled in. It already holds the body."""
+    if row.get("numbers") is None or "number0" not in str(row.get("question")):
+        return None
+    numbers = {f"number{n}": _whole(x) for n, x in enumerate(str(row.get("numbers")).split())}
+    return re.sub(r"number\d+", lambda match: numbers.get(match[0], match[0]), row.as_text(question) or "")
+
+
+def _read_options(draft: Draft, question: Any) -> None:
+    row, columns = draft.row, draft.columns
+    draft.options = listed_options(row, columns, question)
+    right = None
+    if draft.options:
+        right = next((x for x, name in columns.options.items() if name == columns.of.get("answer")), None)
+    elif columns.wrong_options and len(wrong := wrong_options(row, columns)) > 1 and len(draft.answers) == 1:
+        # One wrong answer alone is more often an example of a mistake than an option.
+        draft.options, right = dict(zip(ascii_uppercase, [*draft.answers, *wrong], strict=False)), "A"
+    if right and draft.answers:
+        draft.answers, draft.gold_is_letters, draft.must_shuffle = (right,), True, True
+
+
+def _whole(number: str) -> str:
+    return number.removesuffix(".0")

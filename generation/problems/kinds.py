@@ -1,0 +1,151 @@
+"""Makes the decisions that need the whole table: its kind, and what its golds mean."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast, get_args
+
+from configs.data import Data
+from configs.errors import UserError
+from generation.problems.choices import NEARLY_ALL, gold_lookup, names_an_option, set_letters
+from generation.problems.drafts import Draft, read_draft
+from generation.problems.golds import as_vector, check_for_sheet_damage, is_yes_or_no, kind_of_answers, verdict_of
+from generation.problems.layouts import Layout
+from generation.problems.options import inline_options
+from generation.problems.problem import Kind
+from generation.problems.reading import Reading
+from generation.problems.rows import Row, canonical
+
+_SAMPLE = 200  # how many rows, spread over the table, are enough to see a pattern that most rows must show
+_LETTER = re.compile(r"\(?[A-J]\)?")
+
+
+def read_drafts(rows: list[Row], layout: Layout, data: Data, reading: Reading, *, need_text: bool) -> list[Draft]:
+    """A draft for each row that is not damaged, with its kind and its final golds."""
+    if data.kind not in ("auto", *get_args(Kind)):
+        raise UserError(f"data.kind={data.kind} is not a kind. Use one of: auto, {', '.join(get_args(Kind))}.")
+    reading.rows = len(rows) + len(reading.damaged)
+    with_options, drafts = data.kind in ("auto", "choice"), []
+    for row, columns in zip(rows, layout.find(rows), strict=True):
+        try:
+            drafts.append(read_draft(row, columns, with_options=with_options, need_text=need_text))
+        except UserError as error:
+            reading.skip(error)
+    reading.check_damage()
+    if with_options:
+        _take_inline_options(drafts, forced=data.kind == "choice")
+        if not need_text and not any(one.options for one in drafts) and (data.kind == "choice" or _all_letters(drafts)):
+            for draft in drafts:  # saved replies may give only the right letter
+                draft.options = {letter: letter for letter in "ABCDEFGHIJ"}
+    if data.kind == "choice" or any(draft.options for draft in drafts):
+        kind: Kind = "choice"
+        lookup = gold_lookup(drafts, data.choice_answers, reading.note)
+        drafts = _sound(drafts, reading, lambda draft: set_letters(draft, lookup, data.shuffle_choices))
+    else:
+        _cut_explanations(drafts, reading)
+        kind = kind_of_answers([one.answers for one in drafts]) if data.kind == "auto" else cast(Kind, data.kind)
+        drafts = _sound(drafts, reading, _settle_mathematics) if kind == "math" else drafts
+    reading.kind = kind
+    for draft in drafts:
+        draft.kind = kind
+    _note_doubts(drafts, reading)
+    return drafts
+
+
+def _sound(drafts: list[Draft], reading: Reading, settle: Callable[[Draft], None]) -> list[Draft]:
+    """The drafts that `settle` does not refuse."""
+    kept = []
+    for draft in drafts:
+        try:
+            settle(draft)
+            kept.append(draft)
+        except UserError as error:
+            reading.skip(error)
+    reading.check_damage()
+    return kept
+
+
+def _share(drafts: Sequence[Draft], shows: Callable[[Draft], object]) -> float:
+    sample = drafts[:: max(1, len(drafts) // _SAMPLE)]
+    return sum(bool(shows(draft)) for draft in sample) / max(1, len(sample))
+
+
+def _all_letters(drafts: Sequence[Draft]) -> bool:
+    return _share([one for one in drafts if one.answers], lambda one: _LETTER.fullmatch(one.answers[0])) >= NEARLY_ALL
+
+
+def _take_inline_options(drafts: list[Draft], forced: bool) -> None:
+    """Moves options out of the questions' text, if that is where the table keeps them."""
+
+    def split(draft: Draft) -> Draft | None:
+        question, options = inline_options(draft.text)
+        listed = list(draft.options.values())
+        if not (question and options) or listed not in ([], list(options), list(options.values())):
+            return None
+        found = replace(draft, text=question, options=options)
+        # With no gold to go by, "(a) Find x. (b) Find y." are the parts of one question.
+        is_choice = names_an_option(found) if draft.answers else len(options) > 2 and re.search(r"\bB[).:]", draft.text)
+        return found if is_choice or listed or forced else None
+
+    if forced or _share(drafts, split) >= NEARLY_ALL:
+        drafts[:] = [split(draft) or draft for draft in drafts]
+
+
+def _cut_explanations(drafts: list[Draft], reading: Reading) -> None:
+    """One title may open with "Yes," but where most golds do, they are verdicts with their reasons."""
+    golds = [draft for draft in drafts if draft.answers]
+    explained = _share(golds, lambda one: verdict_of(one.answers[0]))
+    decided = _share(golds, lambda one: is_yes_or_no(verdict_of(one.answers[0]) or one.answers[0]))
+    if max(explained, decided) <= 0.5:
+        return
+    if example := next((one.answers[0] for one in golds if verdict_of(one.answers[0])), None):
+        reading.note(f"The answers come with explanations, so {example[:60]!r} is read as {verdict_of(example)!r}.")
+        for draft in golds:
+            draft.answers = tuple(dict.fromkeys(verdict_of(gold) or gold for gold in draft.answers))
+
+
+def _settle_mathematics(draft: Draft) -> None:
+    if not draft.answers:
+        return
+    check_for_sheet_damage(draft.row, draft.answers[0])
+    gold = draft.cell("answer")
+    # Only a column that is named `answers` lists numbers of which any one is right.
+    if isinstance(gold, list) and len(gold) > 1 and not canonical(draft.columns.of["answer"]).endswith("answers"):
+        draft.answers = (vector,) if (vector := as_vector(draft.row, gold)) else draft.answers
+
+
+def _note_doubts(drafts: list[Draft], reading: Reading) -> None:
+    golds = [draft for draft in drafts if draft.answers]
+    if any(draft.chat_has_more for draft in drafts):
+        reading.note("Only the last user message of each chat is read. Set prompt.system to send a system message.")
+    if reading.kind == "choice" and len(golds) >= 10:
+        letter, count = Counter(draft.answers[0] for draft in golds).most_common(1)[0]
+        if count >= NEARLY_ALL * len(golds):
+            reading.note(
+                f"{count:,} of {len(golds):,} right answers are option {letter}, so a model that favours that letter "
+                "scores well without reading. Set data.shuffle_choices=true."
+            )
+    if reading.kind == "math" and _all_letters(golds):
+        reading.note("The answers are letters, but no options were found. Name them with data.columns.choices.")
+    if reading.kind == "math" and (listed := next((one for one in golds if _has_several_values(one)), None)):
+        reading.note(
+            f"Any one of {list(listed.answers)!s:.60} counts as right at {listed.row.where}. "
+            'If they are all needed, write them as one text, such as "2, 5, 7".'
+        )
+    if reading.kind != "choice" and _share(golds, lambda one: _is_prose(one.answers[0])) > 0.5:
+        reading.note(
+            "The answers are whole sentences, which no reply will match exactly. Unless a judge or your own "
+            "function grades them, name a column of short answers with data.columns.answer."
+        )
+
+
+def _has_several_values(draft: Draft) -> bool:
+    with suppress(ValueError):
+        return len(draft.answers) > 1 and len(set(map(float, draft.answers))) > 1
+    return False
+
+
+def _is_prose(gold: str) -> bool:
+    return gold.count(" ") >= 12 and (gold.endswith(".") or ". " in gold)

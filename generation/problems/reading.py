@@ -1,0 +1,60 @@
+"""The record of how one table was read: its kind, its columns, and the rows that were left out."""
+
+import logging
+from dataclasses import dataclass, field
+
+from configs.errors import UserError
+
+log = logging.getLogger("parasolve")
+
+DAMAGED_SHARE = 0.05
+_LISTED = 20
+
+
+@dataclass
+class Reading:
+    """`columns` gives the column that each field came from. Each entry of `damaged` is a row's place and its fault."""
+
+    source: str
+    kind: str = "math"
+    rows: int = 0
+    kept: int = 0  # after the slice, and without the rows in `damaged` and `without_gold`
+    columns: dict[str, str] = field(default_factory=dict)
+    damaged: list[str] = field(default_factory=list)
+    without_gold: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, error: UserError) -> None:
+        self.damaged.append(str(error))
+
+    def note(self, text: str) -> None:
+        """Records a guess or a doubt that the user should hear of."""
+        self.notes.append(text)
+
+    def check_damage(self) -> None:
+        """A few damaged rows are slips. More of them mean that the file is misread or was saved wrongly."""
+        allowed = max(DAMAGED_SHARE * self.rows, 1 if self.rows >= 4 else 0)
+        if len(self.damaged) > allowed:
+            count = f" ({len(self.damaged):,} of {self.rows:,} rows cannot be read, which is too many to skip.)"
+            raise UserError(self.damaged[0] + (count if len(self.damaged) > 1 else ""))
+
+    def warn(self) -> None:
+        for text in self._warnings():
+            log.warning("%s: %s", self.source, text)
+
+    def describe(self) -> str:
+        """The whole record as lines of plain text."""
+        lines = [f"{self.source}: {self.kept:,} problems of kind {self.kind}, from {self.rows:,} rows"]
+        lines += [f"  {name} <- {column}" for name, column in self.columns.items()]
+        return "\n".join([*lines, *self._warnings()])
+
+    def _warnings(self) -> list[str]:
+        found = list(self.notes)
+        if self.damaged:
+            more = ["..."] if len(self.damaged) > _LISTED else []
+            heading = f"Skipped {len(self.damaged):,} of {self.rows:,} rows as damaged:"
+            found.append("\n  ".join([heading, *self.damaged[:_LISTED], *more]))
+        if missing := len(self.without_gold):
+            places = "; ".join(self.without_gold[:3]) + ("; ..." if missing > 3 else "")
+            found.append(f"Skipped {missing:,} of {self.kept + missing:,} problems with no usable answer: {places}")
+        return found
