@@ -16,12 +16,14 @@ FEWEST_PROBLEMS = 31  # with fewer, nothing is tuned
 DOUBT = 1.0  # the standard errors of support below which a selector's scores are ignored
 PRICES = (0.0, 0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12)
 ROUTE_LOSS = 0.002  # the accuracy that `route` may expect to give up for fewer tokens
-CALL_WORTH = 0.01  # the accuracy that a cascade may give up to save the tokens of one average call
+CALL_WORTH = 0.005  # the accuracy that a cascade may give up to save the tokens of one average call
 CLEARLY = 1.5  # the standard errors by which a tuned cascade must beat the plain one
+PLAIN_PRICE = 0.05  # a cascade can afford to begin with cheap variants, since it asks more when they disagree
 CASCADE_PRICES = (0.0, 0.02, 0.05, 0.1)
 VARIETIES = (0.0, 0.3)
 VOTE_SLOPES = (0.0, 0.25, 0.5)
 RULES = (StopRule(), *(StopRule(votes=0, lead=lead) for lead in (1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0)))
+DEEPEST = 16  # calls that the search replays; nearly every vote is settled by then
 KNOWN_SHARE = 0.8  # a cascade is replayed on a problem only if this share of its outcomes is known
 
 
@@ -62,24 +64,28 @@ def tune_route(outcomes: Outcomes) -> Policy:
 def tune_cascade(outcomes: Outcomes, most: int) -> Policy:
     """Searches orders, weights and rules for a cascade of at most `most` variants.
 
-    The best is kept only if it clearly beats the plain cascade, which asks in `route`'s order until two answers agree.
+    One is kept only if it clearly beats the plain cascade, which asks until two answers agree.
     """
     plain = tune_route(outcomes)
     usable = _scored(outcomes) & (np.isfinite(outcomes.correct).sum(axis=1) >= KNOWN_SHARE * len(outcomes.variants))
     if outcomes.answers is None or not plain.profiles or usable.sum() < FEWEST_PROBLEMS:
         return plain
     overlaps = _overlaps(outcomes)
+    plain = replace(plain, price=max(plain.price, PLAIN_PRICE))
     plain = replace(
         plain, profiles={name: replace(one, overlap=overlaps[name]) for name, one in plain.profiles.items()}
     )
-    outcomes = _rows(outcomes, usable)
+    outcomes, most = _rows(outcomes, usable), min(most, DEEPEST)
 
-    def worth(made: Replay) -> Array:
-        return made.correct - CALL_WORTH * made.cost
+    baseline, groups = replay(plain, outcomes, most), np.unique(outcomes.groups, return_inverse=True)[1]
 
-    best, made = max(_candidates(plain, outcomes, most), key=lambda candidate: worth(candidate[1]).mean())
-    gains = worth(made) - worth(replay(plain, outcomes, most))
-    chosen = best if _support(gains, outcomes.groups) > CLEARLY else plain
+    def sure_gain(made: Replay) -> float:
+        gains = np.bincount(groups, made.correct - baseline.correct - CALL_WORTH * (made.cost - baseline.cost))
+        # One more problem that went the other way is assumed, or a few problems with equal outcomes would be proof.
+        return float(gains.sum() - CLEARLY * np.sqrt(len(gains) * gains.var() + 1))
+
+    gains = [(0.0, plain), *((sure_gain(made), policy) for policy, made in _candidates(plain, outcomes, most))]
+    chosen = max(gains, key=lambda pair: pair[0])[1]
     if chosen.variety:
         return chosen
     return replace(chosen, profiles={name: replace(one, overlap={}) for name, one in chosen.profiles.items()})
@@ -90,7 +96,7 @@ def calibrated(outcomes: Outcomes) -> Policy:
     known = np.isfinite(outcomes.correct)
     if known.any(axis=1).sum() < FEWEST_PROBLEMS:
         return Policy()
-    accuracies, costs = _accuracies(outcomes.correct), _mean_costs(outcomes)
+    accuracies, costs = accuracies_of(outcomes.correct), _mean_costs(outcomes)
     mean_scores, trust, difficulty_trust = np.zeros(len(accuracies)), 0.0, 0.0
     if outcomes.scores is not None:
         scored = _scored(outcomes)
@@ -99,7 +105,7 @@ def calibrated(outcomes: Outcomes) -> Policy:
         mean_scores = outcomes.scores[scored].mean(axis=0)
         departures = np.where(known, outcomes.scores - mean_scores, np.nan)[scored]
         surprises, groups = (outcomes.correct - accuracies)[scored], np.asarray(outcomes.groups)[scored]
-        shared, ease = _mean(departures, axis=1)[:, None], _mean(surprises, axis=1)[:, None]
+        shared, ease = known_mean(departures, axis=1)[:, None], known_mean(surprises, axis=1)[:, None]
         trust = _shrunk_slope(departures - shared, surprises - ease, groups)
         difficulty_trust = _shrunk_slope(shared, ease, groups)
     profiles = {
@@ -185,13 +191,13 @@ def _orders(policy: Policy, chances: Array, most: int) -> Array:
     return np.stack(columns, axis=1)
 
 
-def _accuracies(correct: Array) -> Array:
+def accuracies_of(correct: Array) -> Array:
     """Each variant's accuracy, allowing for how hard the problems were on which it was tried."""
-    overall = _mean(correct.ravel(), axis=0)
+    overall = known_mean(correct.ravel(), axis=0)
     tries = np.isfinite(correct).sum(axis=0)
     advantages = np.zeros(correct.shape[1])
     for _ in range(10):
-        ease = _mean(correct - advantages, axis=1)[:, None]
+        ease = known_mean(correct - advantages, axis=1)[:, None]
         # One more try with no advantage keeps a variant that was hardly tried near the others.
         advantages = np.nansum(correct - ease, axis=0) / (tries + 1)
     return np.where(tries > 0, overall + advantages, 0.0).round(9)
@@ -199,7 +205,7 @@ def _accuracies(correct: Array) -> Array:
 
 def _mean_costs(outcomes: Outcomes) -> Array:
     """Each variant's mean tokens over the average variant's. Where they are unknown, a call costs 1."""
-    means = np.zeros(len(outcomes.variants)) if outcomes.tokens is None else _mean(outcomes.tokens, axis=0)
+    means = np.zeros(len(outcomes.variants)) if outcomes.tokens is None else known_mean(outcomes.tokens, axis=0)
     return np.where(means > 0, means / means[means > 0].mean(), 1.0) if means.any() else np.ones(len(means))
 
 
@@ -229,19 +235,19 @@ def _overlaps(outcomes: Outcomes) -> dict[str, dict[str, float]]:
 def _shrunk_slope(inputs: Array, outputs: Array, groups: Array) -> float:
     """The slope of a regression through zero, shrunk by its own noise, and zero unless it is clearly positive."""
     agreement, size = np.nansum(inputs * outputs, axis=1), np.nansum(inputs**2)
-    support = _support(agreement, groups)
+    support = support_of(agreement, groups)
     if support <= DOUBT or size < 1e-10:
         return 0.0
     return float(agreement.sum() / size * (1 - (DOUBT / support) ** 2))
 
 
-def _support(values: Array, groups: Sequence[Any] | Array) -> float:
+def support_of(values: Array, groups: Sequence[Any] | Array) -> float:
     """By how many standard errors the sum of `values` is above zero. Groups are the independent units."""
     sums = np.bincount(np.unique(groups, return_inverse=True)[1], weights=values)
     return float(sums.sum() / max(np.sqrt(np.square(sums).sum()), 1e-12))
 
 
-def _mean(values: Array, axis: int) -> Array:
+def known_mean(values: Array, axis: int) -> Array:
     """The mean of the known values, or zero where there are none."""
     return np.nansum(values, axis=axis) / np.maximum(np.isfinite(values).sum(axis=axis), 1)
 

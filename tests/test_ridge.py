@@ -1,0 +1,94 @@
+"""The linear head of config=quick, and the ridge regression that fits it."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from configs.errors import UserError
+from generation.strategies.linear_head import HEAD_FILE, LinearHead, features_of
+from selector.ridge import assign_folds, fit_head
+
+TOPICS = ["apples", "trains", "circles"]
+
+
+def texts_about(topics, seed=0):
+    words = np.random.default_rng(seed).integers(0, 200, (len(topics), 6))
+    return [
+        f"{TOPICS[topic]} " + " ".join(f"w{word}" for word in row) for topic, row in zip(topics, words, strict=True)
+    ]
+
+
+def features(texts):
+    return features_of(texts, np.random.default_rng(0).normal(size=(len(texts), 8)))
+
+
+def fitted(texts, correct, groups=None, prior=None):
+    folds = assign_folds(range(len(texts)) if groups is None else groups, 5, seed=0)
+    return fit_head(features(texts), correct, folds, prior)
+
+
+def topical(problems, seed=0):
+    """Variant k is good on topic k."""
+    random = np.random.default_rng(seed)
+    topics = random.integers(0, 3, problems)
+    correct = random.random((problems, 3)) < np.where(np.eye(3)[topics], 0.9, 0.3)
+    return topics, texts_about(topics, seed), correct.astype(float)
+
+
+def test_it_learns_which_words_call_for_which_variant_though_cells_are_missing():
+    topics, texts, correct = topical(600)
+    correct[np.random.default_rng(1).random(correct.shape) < 0.3] = np.nan
+    head, held_out = fitted(texts, correct)
+    assert (held_out.argmax(axis=1) == topics).mean() > 0.95
+    assert head.scores(features(texts_about([2, 0, 1], seed=9))).argmax(axis=1).tolist() == [2, 0, 1]
+    assert held_out.max(axis=1).mean() == pytest.approx(0.9, abs=0.12)
+
+
+def test_held_out_scores_know_nothing_of_a_problems_own_group():
+    groups = np.repeat(np.arange(150), 4)
+    correct = np.random.default_rng(0).integers(0, 2, (150, 2)).astype(float)[groups]
+    texts = [f"stem{group} asks" for group in groups]
+
+    def routed(held_out):
+        return correct[np.arange(len(texts)), held_out.argmax(axis=1)].mean()
+
+    assert routed(fitted(texts, correct).held_out) > 0.7
+    assert routed(fitted(texts, correct, groups).held_out) < 0.58
+
+
+def test_an_earlier_head_carries_what_few_problems_cannot_teach():
+    earlier = fitted(*topical(600)[1:]).head
+    _, texts, correct = topical(10, seed=1)
+    head = fitted(texts, correct, prior=earlier).head
+    unseen = np.arange(60) % 3
+    assert (head.scores(features(texts_about(unseen, seed=2))).argmax(axis=1) == unseen).mean() > 0.9
+
+
+@pytest.mark.parametrize("texts", [["one"], ["", ""], ["same", "same", "same"], ["a \ud800", "b"]])
+def test_tiny_and_odd_inputs_give_scores(texts):
+    correct = np.tile([1.0, 0.0, np.nan], (len(texts), 1))
+    head, held_out = fitted(texts, correct)
+    assert np.isfinite(held_out).all()
+    assert head.scores(features(["new"])).argmax() == 0
+
+
+def test_chinese_texts_share_terms():
+    counts = features(["他有三个苹果", "她买了苹果"]).counts
+    assert (counts @ counts.T)[0, 1] > 0.2
+
+
+def test_a_head_is_saved_and_loaded_and_a_damaged_one_refused(tmp_path):
+    _, texts, correct = topical(100)
+    head = fitted(texts, correct).head
+    head.save(tmp_path)
+    assert LinearHead.load(tmp_path, 8, 3).scores(features(texts)) == pytest.approx(
+        head.scores(features(texts)), abs=1e-5
+    )
+    with pytest.raises(UserError, match="does not fit"):
+        LinearHead.load(tmp_path, 8, 4)
+    save_file(load_file(tmp_path / HEAD_FILE) | {"bias": np.full(3, np.nan)}, tmp_path / HEAD_FILE)
+    with pytest.raises(UserError, match="impossible"):
+        LinearHead.load(tmp_path, 8, 3)
+    (tmp_path / HEAD_FILE).write_text("cut short")
+    with pytest.raises(UserError, match="damaged"):
+        LinearHead.load(tmp_path, 8, 3)
