@@ -41,7 +41,7 @@ def test_it_learns_which_words_call_for_which_variant_though_cells_are_missing()
     head, held_out = fitted(texts, correct)
     assert (held_out.argmax(axis=1) == topics).mean() > 0.95
     assert head.scores(features(texts_about([2, 0, 1], seed=9))).argmax(axis=1).tolist() == [2, 0, 1]
-    assert held_out.max(axis=1).mean() == pytest.approx(0.9, abs=0.12)
+    assert held_out.mean(axis=0) == pytest.approx(np.nanmean(correct, axis=0), abs=0.03)
 
 
 def test_held_out_scores_know_nothing_of_a_problems_own_group():
