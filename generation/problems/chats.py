@@ -16,7 +16,7 @@ class Chat(NamedTuple):
 
 def read_chat(row: Row, value: Any) -> Chat | None:
     """The last thing that the user asked, or None if the cell is no list of messages."""
-    if isinstance(value, str) and value.startswith("[") and "role" in value:
+    if isinstance(value, str) and value[0] == "[" and "role" in value:
         value = parse_cell(value)
     if not isinstance(value, list) or not all(isinstance(one, dict) and {"role", "from"} & set(one) for one in value):
         return None

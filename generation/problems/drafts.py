@@ -40,7 +40,7 @@ class Draft:
 
     def note(self, name: str) -> str | None:
         """A field that only describes the problem, so that an odd value is no reason to stop."""
-        if (value := self.cell(name)) is None:
+        if name not in self.columns.of or (value := self.cell(name)) is None:
             return None
         if isinstance(value, list | dict):
             return ", ".join(map(str, value))
@@ -65,13 +65,13 @@ def read_draft(row: Row, columns: Columns, *, with_options: bool, need_text: boo
     draft.answers = accepted_answers(row, gold) or _answer_in_solution(draft)
     if columns.has_numbers and (filled := _with_numbers(row, question)):
         draft.text, draft.answers = filled, tuple(map(_whole, draft.answers))
-    if (scores := draft.cell("scores")) is not None:
+    if "scores" in columns.of and (scores := draft.cell("scores")) is not None:
         options, right = scored_options(row, scores)
         if with_options:
             draft.options, draft.answers, draft.gold_is_letters = options, right, True
         elif not draft.answers:
             draft.answers = tuple(options[letter] for letter in right if letter in options)
-    elif with_options:
+    elif with_options and (columns.has_options or isinstance(question, dict)):
         _read_options(draft, question)
     return draft
 

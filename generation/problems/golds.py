@@ -28,13 +28,16 @@ _VERDICT_LAST = re.compile(r"(?is).*(?:\b(?:the answer is:?|answer:) +|<answer>\
 
 def accepted_answers(row: Row, value: Any) -> tuple[str, ...]:
     """Every answer in a cell, however it is nested. A spreadsheet's error value is none."""
-    found = map(final_answer, _listed(row, value))
-    return tuple(dict.fromkeys(one for one in found if one and not (one[0] == "#" and _SHEET_ERROR.fullmatch(one))))
+    found = {}
+    for text in _listed(row, value):
+        if (answer := final_answer(text)) and not (answer[0] == "#" and _SHEET_ERROR.fullmatch(answer)):
+            found[answer] = None
+    return tuple(found)
 
 
 def final_answer(text: str) -> str:
     """The answer that a worked solution marks with a box or with ####. Any other text is its own answer."""
-    if "####" in text and (marked := _HASHES.search(text)):
+    if "####" in text and (marked := _HASHES.search(text, max(0, text.find("####") - 1))):
         return marked[1].strip()
     return (last_box(text) or "").strip() if "\\boxed" in text or "\\fbox" in text else text
 
@@ -60,7 +63,7 @@ def as_vector(row: Row, value: Any) -> str | None:
 def kind_of_answers(answers: Sequence[tuple[str, ...]]) -> Kind:
     """Open questions if most golds are words, and otherwise mathematics."""
     firsts = [gold[0] for gold in answers if gold]
-    words = sum(bool(_WORD.search(first)) and not _FORMULA.search(first) for first in firsts)
+    words = sum(not _FORMULA.search(first) for first in filter(_WORD.search, firsts))
     return "qa" if words > len(firsts) / 2 else "math"
 
 
@@ -82,7 +85,7 @@ def _listed(row: Row, value: Any) -> list[str]:
     if isinstance(value, str):
         if value.startswith("(list"):  # WebQuestions
             return [re.sub(r"\\(.)", r"\1", quoted or bare) for quoted, bare in _DESCRIPTION.findall(value)]
-        if _QUOTED_LIST.match(value):  # but [1, 2] is an interval
+        if "[" in value and _QUOTED_LIST.match(value):  # but [1, 2] is an interval
             value = parse_cell(value)
     if isinstance(value, dict):
         entry = Row(row.where, value)

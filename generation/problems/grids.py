@@ -66,10 +66,10 @@ def named_rows(records: Iterator[Record], expect: list[str] | None, separator: s
                     f"Give each row one cell for each column, and delete notes. {_QUOTING}"
                 )
             )
-        elif (
-            expect is None or [cell.strip() for cell in cells] != names[: len(cells)]
-        ):  # joined files repeat the header
-            yield Row(where, {n: c for n, c in zip(names, cells, strict=False) if n}, separator == ";")
+        elif expect is None or list(map(str.strip, cells)) != names[: len(cells)]:  # joined files repeat the header
+            named = dict(zip(names, cells, strict=False))
+            named.pop("", None)
+            yield Row(where, named, separator == ";")
 
 
 def delimited_rows(name: str, text: str, expect: list[str] | None, tabs_first: bool, skip: Skip) -> Iterator[Row]:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import cast, get_args
 
@@ -142,9 +141,10 @@ def _note_doubts(drafts: list[Draft], reading: Reading) -> None:
 
 
 def _has_several_values(draft: Draft) -> bool:
-    with suppress(ValueError):
+    try:
         return len(draft.answers) > 1 and len(set(map(float, draft.answers))) > 1
-    return False
+    except ValueError:
+        return False
 
 
 def _is_prose(gold: str) -> bool:

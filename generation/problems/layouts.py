@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from string import ascii_uppercase
 from typing import Any
 
@@ -46,6 +46,10 @@ class Columns:
     options: dict[str, str]  # the column of each option, by the option's label
     wrong_options: tuple[str, ...]  # the gold is then the text of the one right option
     has_numbers: bool  # MAWPS and ASDiv write number0, number1... in the question, and list the values apart
+
+    @cached_property
+    def has_options(self) -> bool:
+        return bool("choices" in self.of or self.options or self.wrong_options)
 
     def described(self) -> dict[str, str]:
         options = [*self.options.values(), *self.wrong_options]

@@ -130,6 +130,8 @@ class Row:
 
     def as_text(self, value: Any) -> str | None:
         """A value from this row as stripped text. Refuses what is damaged or could mean two things."""
+        if isinstance(value, str) and value.isascii() and not self.semicolons and not _may_have_lost_command(value):
+            return value.strip() or None  # the usual case, which a large file meets millions of times
         if is_empty(value):
             return None
         if isinstance(value, list | dict):
@@ -138,7 +140,7 @@ class Row:
             number = Decimal(getattr(value, "digits", repr(value)))
             return re.sub(r"\.0+$", "", f"{number:f}") if abs(number.adjusted()) < 400 else str(number)
         text = unicodedata.normalize("NFC", str(value)).replace("\r\n", "\n").replace("\xa0", " ")
-        if not text.isprintable() and (lost := _lost_command(text)):
+        if _may_have_lost_command(text) and (lost := _lost_command(text)):
             message = (
                 f"{self.where}: \\{lost} was written with one backslash and became a control character. "
                 f"In JSON, double every LaTeX backslash: \\\\{lost}."
@@ -155,6 +157,10 @@ class Row:
                 "and lists with a space (2, 5)."
             )
         return text
+
+
+def _may_have_lost_command(text: str) -> bool:
+    return "\t" in text or "\r" in text or "\f" in text or "\b" in text or ("\n" in text and "$" in text)
 
 
 def _lost_command(text: str) -> str | None:
