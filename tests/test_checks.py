@@ -33,6 +33,13 @@ PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
         ("Solve $x^2 = \\frac14$.", "Solve $x \\cdot x = 0.25$.", VALUES, None),
         ("Solve $x^2 = 9$.", "Which x has x² = 9?", USUAL, None),
         ("What is 25\\% of 10{,}000?", "Find 0.25 × 10000.", VALUES, None),
+        ("Kai is 9. How old is he in 20 years?", "Kai is 9. How old is he in two decades?", USUAL, None),
+        ("Kai is 9. How old is he in 20 years?", "Kai is 9. How old is he in a decade?", USUAL, "numbers_lost"),
+        ("How far in 45 minutes at 8 km/h?", "At 8 km/h, how far in three quarters of an hour?", USUAL, None),
+        ("How far in 90 minutes at 8 km/h?", "At 8 km/h, how far in an hour and a half?", USUAL, None),
+        ("How far at 60 miles an hour in 3 hours?", "How far at some miles an hour in 3 hours?", USUAL, "numbers_lost"),
+        ("What is 25% of 48?", "What is a quarter of 48?", USUAL, None),
+        ("What is 25% of 48?", "What is half of 48?", USUAL, "numbers_lost"),
         ("Find the slope through (3,250).", "What is the slope through (3, 250)?", USUAL, None),
     ],
 )

@@ -55,7 +55,18 @@ x\ge2 | 2\le x | [2,\infty) | x >= 2
 \begin{pmatrix}1/2\\3\end{pmatrix} | (0.5,3) | \frac12\begin{bmatrix}1\\6\\\end{bmatrix}
 \begin{pmatrix}1&2\\3&4\end{pmatrix} | \left[\begin{array}{cc}1&2\\3&2^2\end{array}\right]
 2i | (1+i)^2 | \sqrt{-4} | 2\mathrm{i} | 2e^{i\pi/2}
-3e-1 | -1+3e
+3e-1 | -1+3e | 0.3
+2e-5 | 0.00002 | 2\times10^{-5} | \frac{2}{10^5} | 2E-05
+17.25 | 17{,}25
+0.125 | 0{,}125
+40000 | 40000人 | 4万元 | 40000\text{ 个}
+\binom{n}{2} | \frac{n!}{2(n-2)!} | \frac{n(n-1)}{2}
+(k+1)! | (k+1)\,k! | k!+k\cdot k!
+\binom{n+1}{k+1} | \binom{n}{k}+\binom{n}{k+1}
+[1, 4, 9] | (1,4,9) | 1, 4, 9 | [1.0, 4, 3^2] | \begin{pmatrix}1\\4\\9\end{pmatrix}
+[[1, 0], [2, 3]] | \begin{bmatrix}1&0\\2&3\end{bmatrix}
+5\%\text{ rise} | 5\% | 5\text{ percent price rise}
+D | D. 7 | \text{Choice D} | \textbf{(D)}\ y=x+1
 314_6 | 314_{6} | 314 | 314₆ | (314)_6 | 314_{\text{six}} | 314\text{ (base 6)}
 \text{Lena} | lena | \textbf{Lena} | \text{LENA.} | \mathrm{Lena}
 \text{(B)} | B | (B) | \text{b} | \textbf{(B) } 17
@@ -108,6 +119,14 @@ y=4x+1 | y=4x-1 | x=4y+1 | 1 | 0=0 | y>4x+1
 x=3 | y=3 | x^2=9
 3x+y-2=0 | 0 | 3x+y=0
 R-r | r-R | 0
+2e-5 | 2e5 | 0.0002
+4 | 4万 | 4以上 | 不是4
+(k+1)! | k!+1 | k\cdot k!
+\binom{n}{k} | \frac{n!}{(n-k)!}
+[1, 4, 9] | 4 | [9, 4, 1] | 4, 1, 9 | [1, 4]
+5\%\text{ rise} | 5\%\text{ fall}
+3\text{ km north} | 3\text{ km south}
+D | C. 7 | (D)^2 | D.\ \text{or E}
 x | \sqrt{x^2} | y
 7:05\text{ p.m.} | 7:05\text{ a.m.} | 7:50\text{ p.m.} | 7 | 14:10
 3:20 | 6:40 | 20:3
@@ -155,7 +174,14 @@ def test_last_box(text, content):
     assert last_box(text) == content
 
 
-@pytest.mark.parametrize("reply", ["<think>a</think>b", "a</think>b", "b<think>a", "<think>a</think>b<thinking>c"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("<think>a</think>b", "a</think>b", "b<think>a", "<think>a</think>b<thinking>c", "[THINK]a[/THINK]b"),
+        *("◁think▷a◁/think▷b", "<|begin_of_thought|>a<|end_of_thought|>b", "analysisAdd.assistantfinalb"),
+        "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b",
+    ],
+)
 def test_thinking_is_dropped(reply):
     assert without_thinking(reply) == "b"
 
@@ -203,6 +229,16 @@ def test_thinking_is_dropped(reply):
         ("So we need to add 7.", None),
         ("So the total is 7 + 8.", None),
         ("#### 2. Add the pears", None),
+        ("#### 3 Ways To Add", None),
+        ("So the 3 vans carry #### 90 crates on 2 days.", "90"),
+        ("Final answer: 7kg", "7kg"),
+        ("So the area is 18cm².", "18cm²"),
+        ("答案是18个。", "18个。"),
+        ("The answer is a 5% decrease.", "5% decrease"),
+        ("It is 8 or 9. <answer> 9 </answer>", "9"),
+        ("<answer>x^2 + 1", "x^2 + 1"),
+        ("<answer>The answer is 4 pears.</answer>", "4"),
+        ("I will use <answer> tags, with 2 brackets.", None),
         (r"The answer is 7. \boxed{}", None),
         ("<think>The answer is 7.</think>", None),
         ("The final answer, inside \\boxed{}, is 18.", "18"),
@@ -226,7 +262,9 @@ def test_words_that_change_a_stated_number_are_not_dropped(worker, said):
         assert not worker.equivalent("7", extract_answer(reply, flexible=True) or "")
 
 
-@pytest.mark.parametrize("piece", ["{", "(", "7", " ", "$", "1,", "\\", r"\boxed{", "<think>", r"\pm1", r"\frac"])
+@pytest.mark.parametrize(
+    "piece", ["{", "(", "7", " ", "$", "1,", "\\", r"\boxed{", "<think>", "<answer>", r"\pm1", r"\frac"]
+)
 def test_endless_repetition_is_wrong(piece):
     for reply in (piece * 100_000, rf"\boxed{{{piece * 100_000}}}", f"The answer is {piece * 200}"):
         assert not quick_verdict("3", extract_answer(reply, flexible=True) or "")

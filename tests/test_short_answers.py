@@ -22,10 +22,40 @@ CHOICES = ("a garden", "the Moon", "school")
         ("A, B", None),
         ("E", None),
         ("", None),
+        ("Children learn there, so it is most likely C.", "C"),
+        ("Answer: $B$", "B"),
+        ('{"answer": "C"}', "C"),
+        ("[c]", "C"),
+        ("B because it has craters.", "B"),
+        ("The best option is 'B'.", "B"),
+        ("The answer is school, since children go there.", "C"),
+        ("A. flowers grow there\nB. too far\n\nC", "C"),
+        ("C\nA. flowers grow there\nB. too far", "C"),
+        ("It has craters.\nSo option B is the correct answer.", "B"),
+        ("A. It is where flowers grow.", "A"),
+        ("Antwort: B", "B"),
+        ("<answer>\nC\n</answer>", "C"),
+        ("The answer is (B).\nTo sum up, the answer is", "B"),
+        ("The answer is B. Wait, no, it is C.", "C"),
+        ("(A) First work out the distance.", None),
+        ("(a) 5 km\nThen the time.\n(b) 7 hours", None),
+        ("A. a garden\nB. the Moon\nC. school", None),
+        ("A. school", None),
+        ("The answer is (B) or (C), depending on the day.", None),
+        ("The answer is B. No, the answer is none of them.", None),
+        ("B is wrong.", None),
+        ("It is not C.", None),
+        ("Is it C?", None),
+        ("a.k.a. nowhere", None),
     ],
 )
 def test_the_chosen_option(reply, letter):
     assert chosen_letter(reply, CHOICES) == letter
+
+
+@pytest.mark.parametrize(("reply", "letter"), [("4", None), ("-4", "A"), ("(a) 2 m, (b) 3 m", "C"), ("B. 0.4", "B")])
+def test_an_options_text_keeps_its_signs_and_letters(reply, letter):
+    assert chosen_letter(reply, ("-4", "0.4", "(a) 2 m, (b) 3 m")) == letter
 
 
 @pytest.mark.parametrize(
@@ -35,6 +65,23 @@ def test_the_chosen_option(reply, letter):
         ("The answer is U.S.A.", "USA", True),
         ("Lyon or Paris", "Paris", False),
         ("The", "A", False),
+        ("Twenty-one", "21", True),
+        ("$1,200.50", "1200.5", True),
+        ("1914–1918", "1914-1918", True),
+        ("3/4/2020", "3-4-2020", True),
+        ("] )", "])", True),
+        ("```sql\nage>=5\n```", "age >= 5", True),
+        ("Answer: Lima\nThis answer is from memory.", "Lima", True),
+        ("-12", "12", False),
+        ("1.5", "15", False),
+        ("1.10.2", "1.1.2", False),
+        ("F#", "F", False),
+        ("O-", "O", False),
+        ("size >= 5", "size > 5", False),
+        ("size ≠ 5", "size = 5", False),
+        ("cost / n", "cost - n", False),
+        (") ]", "] )", False),
+        ("काम", "कम", False),
     ],
 )
 def test_exact_match(reply, gold, same):

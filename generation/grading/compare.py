@@ -6,18 +6,12 @@ from fractions import Fraction
 
 from generation.grading import structure
 from generation.grading.normalise import normalise
-from generation.grading.quantities import (
-    clock_time,
-    exact_number,
-    is_product,
-    numeral,
-    rounding_error,
-    split_unit,
-)
+from generation.grading.quantities import clock_time, exact_number, is_product, numeral, rounding_error, split_unit
 
 MAX_LENGTH = 1000  # characters; longer answers match only if they are written alike
 MAX_STEPS = 200  # pairs of parts that one comparison looks at before it is left to the worker
 _INTEGER = re.compile("-?[0-9]+")
+_LETTERED = re.compile(r"(?i:option |choice )?(?:\(([A-J])\)|([A-J])(?:\)|[.:] |$))(?![_^+])(?!.*\b[A-J]\b) ?(.*)")
 
 Check = Callable[[str, str], bool | None]
 
@@ -70,6 +64,11 @@ class _Comparison:
         self.steps = steps
 
     def whole(self, gold: str, answer: str) -> bool | None:
+        if lettered := _LETTERED.fullmatch(re.sub("[«»]", "", answer)):  # "(C) 12" answers both C and 12
+            if letter := re.fullmatch(r"[(«]*([A-J])[»)]*", gold):
+                return letter[1] == (lettered[1] or lettered[2])
+            if lettered[1] and lettered[3] and not re.match(r"[(«]*[A-J]\b", gold):
+                answer = answer.partition(")")[2].strip()
         joined = structure.join_thousands(gold), structure.join_thousands(answer)
         result = self.same(*joined)
         # "120,240" is a list after all if the other side is one.
@@ -165,7 +164,7 @@ class _Comparison:
         return self.notations(gold, answer)
 
     def notations(self, gold: str, answer: str) -> bool | None:
-        """Times, ratios, bases and lettered choices, which look like arithmetic and are not."""
+        """Times, ratios and bases, which look like arithmetic and are not."""
         times = clock_time(gold), clock_time(answer)
         if times[0] and times[1]:
             return times[0][:3] == times[1][:3] and {times[0][3], times[1][3]} != {"a", "p"}
@@ -177,18 +176,19 @@ class _Comparison:
             if not (numerals[0] and numerals[1]):
                 return False
             return numerals[0][0] == numerals[1][0] and len({numerals[0][1], numerals[1][1]} - {""}) == 1
-        if choice := re.fullmatch(r"\(«?([A-E])»?\) ?([^()]+)", answer):
-            return self.same(gold, choice[1] if re.fullmatch(r"[(«]*[A-E][»)]*", gold) else choice[2])
         return self.quantities(gold, answer)
 
     def quantities(self, gold: str, answer: str) -> bool | None:
         if re.fullmatch(r"[(«]*[a-zA-Z][a-zA-Z«» .']*\)?", gold) and _letters(gold) == _letters(answer):
             return True
-        (gold, gold_unit), (answer, answer_unit) = split_unit(gold), split_unit(answer)
+        (gold, gold_unit, gold_words), (answer, answer_unit, answer_words) = split_unit(gold), split_unit(answer)
+        # Words may be left out, but not changed: a 10% increase is no 10% decrease.
+        if not (gold_words <= answer_words or answer_words <= gold_words):
+            return False
         if gold_unit and answer_unit and not _compatible(gold_unit, answer_unit):
             return False
         result = self.values(gold, answer)
-        if result or {gold_unit, answer_unit} != {("%",), ()}:
+        if result or [*gold_unit, *answer_unit] != ["%"]:
             return result
         # Beside a bare number, 25% may be 25 or a quarter.
         percent, other = (gold, answer) if gold_unit else (answer, gold)
@@ -204,6 +204,8 @@ class _Comparison:
             return abs(first - second) <= tolerance(gold, answer)
         if _is_prose(gold) or _is_prose(answer):
             return _letters(gold) == _letters(answer)
+        if "e" in (gold if first else answer if second else "").lower():  # 3e-1 is 0.3, or else 3 times e less 1
+            return self.symbolic(str(first or gold), str(second or answer)) or self.symbolic(gold, answer)
         return self.symbolic(gold, answer)
 
 
@@ -212,9 +214,9 @@ def tolerance(gold: str, answer: str) -> Fraction:
     return max(rounding_error(gold, answer), rounding_error(answer, gold))
 
 
-def _compatible(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+def _compatible(first: set[str], second: set[str]) -> bool:
     """Whether two units agree. "square units" agrees with cm², and "miles" with "miles per hour" does not."""
-    shorter, longer = sorted((set(first), set(second)), key=len)
+    shorter, longer = sorted((first, second), key=len)
     return shorter == longer or (shorter < longer and shorter <= {"sq", "cu", "dollar"})
 
 

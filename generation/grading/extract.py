@@ -4,7 +4,16 @@ import re
 
 from generation.grading.stated import stated_answer
 
-_THINKING_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+_THINKING_TAG = re.compile(
+    r"(?P<end>[<\[◁]/(?:\w+:)?(?:think|thinking|thought)[>\]▷]|<\|end_(?:of_thought|thinking)\|>"
+    r"|assistantfinal|<\|channel\|>final<\|message\|>)"
+    r"|[<\[◁](?:\w+:)?(?:think|thinking|thought)[>\]▷]|<\|(?:begin_of_thought|start_thinking)\|>"
+    r"|\Aanalysis(?=(?-i:[A-Z]))|<\|channel\|>analysis",
+    re.IGNORECASE,
+)
+_ANSWER_TAG = re.compile(
+    r".*<(?:final_)?answer>(?!\s*+(?:</|and\b|tags?\b))(.+?)(?:</(?:final_)?answer>|\Z)", re.IGNORECASE | re.DOTALL
+)
 # The greedy start searches from the end. The lookahead passes over prose that only names the command.
 _LAST_BOX = re.compile(r".*\\(?:boxed|fbox)(?![a-zA-Z])\s*+(?=[{\d]|-\d|\\[a-zA-Z]|[a-zA-Z](?:\$|\.?\Z)|\Z)", re.DOTALL)
 _EMPTY_BOX = re.compile(r"\\boxed\{ ?\}")
@@ -18,13 +27,18 @@ def without_thinking(reply: str) -> str:
     kept: list[str] = []
     start, thinking = 0, False
     for tag in _THINKING_TAG.finditer(reply):
-        closing = bool(tag[1])
+        closing = bool(tag["end"])
         if not thinking and closing:
             kept.clear()
         elif not thinking:
             kept.append(reply[start : tag.start()])
         start, thinking = tag.end(), not closing
     return "".join(kept) + ("" if thinking else reply[start:])
+
+
+def tagged_answer(text: str) -> str | None:
+    """The content of the last <answer> tag. Its end tag may be missing, since servers cut a stop sequence off."""
+    return found[1].strip() if (found := _ANSWER_TAG.match(text)) else None
 
 
 def last_box(text: str) -> str | None:
@@ -45,8 +59,10 @@ def last_box(text: str) -> str | None:
 
 
 def extract_answer(reply: str, flexible: bool) -> str | None:
-    """The last box outside any thinking; if `flexible` and there is no box at all, the stated answer."""
+    """The last box outside any thinking. If `flexible`, also an <answer> tag or, with no box, a stated answer."""
     text = without_thinking(reply)
+    if flexible and (tagged := tagged_answer(text)):
+        return last_box(tagged) or stated_answer(tagged) or stated_answer(f"Answer: {tagged}")
     answer = last_box(text)
     if answer is not None or not flexible:
         return answer

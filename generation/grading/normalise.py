@@ -8,7 +8,7 @@ _SIGNS = str.maketrans(
         **dict.fromkeys("−–—‐‑", "-"),
         **dict.fromkeys("×·⋅∙*", r"\cdot "),
         **dict.fromkeys("÷⁄∕", "/"),
-        **dict.fromkeys("€£¥₹\u200b", ""),
+        **dict.fromkeys("€£¥₹。\u200b", ""),
         **{"π": r"\pi ", "∞": r"\infty ", "θ": r"\theta ", "α": r"\alpha ", "β": r"\beta "},
         **{"±": r"\pm ", "∓": r"\mp ", "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "≈": r"\approx "},
         **{"∪": r"\cup ", "∈": r"\in ", "∅": r"\{\}", "ℝ": r"\mathbb{R}", "⟨": "(", "⟩": ")"},
@@ -25,7 +25,8 @@ _PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z][a-zA-Z.'/ -]*(?<![/ -])")
 _LAYOUT = [
     (r"\\\\(?:\[\d+\w\w\])?", " ¶ "),  # a matrix's row break, set apart so that no rule eats one backslash
     (r"\\?\$|\\[()\[\]]|\\(?:left|right)(?![a-zA-Z])\.?|\\[bB]igg?[lr]?\b|\\(?:display|text)style", ""),
-    (r"(?<=\d)(?:\{,\}|,\\!|\\,)\s*(?=\d{3}(?!\d))", ""),
+    (r"(?<=\d)(?<!\b0)(?:\{,\}|,\\!|\\,)\s*(?=\d{3}(?!\d))", ""),
+    (r"(?<![\d}])(\d+)\{,\}(\d++)(?!\{,)", r"\1.\2"),  # LaTeX's decimal comma
     (r"\{,\}", ","),
     (r"\\!", ""),
     (r"\\[,;: ]|\\q?quad|~|\s", " "),
@@ -51,6 +52,7 @@ _LAYOUT = [
 ]
 _SPELLING = [
     (r"«([ie])»", r"\1"),
+    (r"[十百千万萬亿億]|(?:(?![十百千万萬亿億])[\u3040-\u9fff\uac00-\ud7af])+", r"«\g<0>»"),  # CJK text is always prose
     (r"(?<![\\a-zA-Z])(sqrt|pi|sin|cos|tan|log|ln)(?![a-zA-Z»])", r"\\\1"),
     (r"(?<=\d)\^\{?«?(?:st|nd|rd|th)»?\}?", ""),
     (r"«pi»", r"\\pi "),

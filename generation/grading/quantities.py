@@ -11,21 +11,18 @@ min,minute h,hr,hour day week month yr,year mph kph,kmh sq,square,squared cu,cub
 """
 _UNITS = {word: group.split(",")[0] for group in _SYNONYMS.split() for word in group.split(",")}
 _SPEEDS = {"mph": ["mi", "per", "h"], "kph": ["km", "per", "h"]}
-_SCALES = {
-    "dozen": 12,
-    "hundred": 100,
-    "thousand": 10**3,
-    "million": 10**6,
-    "billion": 10**9,
-    "trillion": 10**12,
-}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES |= {"十": 10, "百": 100, "千": 10**3, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
 _COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
-sixteen seventeen eighteen nineteen twenty"""
-_NUMBER_WORDS = {word: str(value) for value, word in enumerate(_COUNTING.split())}
+sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
+NUMBER_WORDS = dict(zip(_COUNTING.split(), map(str, [*range(20), *range(20, 100, 10)]), strict=True))
+# A single letter is left out, since 2m may be twice m.
+JOINED_UNIT = rf"(?:{'|'.join(word for word in _UNITS if len(word) > 1)})s?(?:/[a-z]+)?(?:\^?[23²³])?\b"
 # Words that change or qualify a value, and so must never be dropped as a unit.
 _NOT_A_UNIT = re.compile(
     r"\b(?:not|no|least|most|than|plus|minus|times|factorial|root|half|halves|maybe|otherwise|mod|\w+illion"
     r"|(?:third|fourth|fifth|sixth|eighth|tenth|hundredth|thousandth)s?)\b|^(?:squared|cubed)$"
+    r"|[不或半倍만천억]|以[上下]|至[少多]|的"
 )
 _LAST_WORD = re.compile(
     r"(?:«(?P<prose>[^«»]*)»|(?P<sign>[%°])|(?<![\\a-zA-Z])(?P<bare>[a-zA-Z]+(?:/[a-z]+)?)\.?|(?P<per>/)(?=$))"
@@ -34,8 +31,8 @@ _LAST_WORD = re.compile(
 _DECIMAL = r"(?:\d+\.?\d*|\.\d+)"
 
 
-def split_unit(text: str) -> tuple[str, tuple[str, ...]]:
-    """The value without its trailing words, and the known units among them. Scales multiply the value."""
+def split_unit(text: str) -> tuple[str, set[str], set[str]]:
+    """The value without its trailing words, the known units among them, and the other words. Scales multiply it."""
     value, words = text, list[str]()
     while (last := _LAST_WORD.search(value)) and (before := value[: last.start()]).strip(" -+"):
         if last["bare"] and not _reads_as_unit(last["bare"], before):
@@ -46,16 +43,18 @@ def split_unit(text: str) -> tuple[str, tuple[str, ...]]:
         power = {"2": ["sq"], "3": ["cu"]}.get(last["power"], [])
         value, words = before.rstrip(), [*word.replace("/", " per ").split(), *power, *words]
     if _NOT_A_UNIT.search(" ".join(words)):
-        return text, ()
-    value = _NUMBER_WORDS.get(value.strip("«»").lower(), value)
-    units: list[str] = []
+        return text, set(), set()
+    value = NUMBER_WORDS.get(value.strip("«»").lower(), value)
+    units, others = set[str](), set[str]()
     for word in words:
         if scale := _SCALES.get(word.removesuffix("s")):
             number = exact_number(value)
             value = rf"({value})\cdot {scale}" if number is None else str(number * scale)
         elif unit := _UNITS.get(word) or _UNITS.get(word.removesuffix("s")):
-            units += _SPEEDS.get(unit, [unit])
-    return value, tuple(sorted(units))
+            units.update(_SPEEDS.get(unit, [unit]))
+        elif word not in ("unit", "units", "total", "of"):
+            others.add(word.removesuffix("s"))
+    return value, units, others
 
 
 def _reads_as_unit(word: str, before: str) -> bool:
@@ -84,9 +83,7 @@ def exact_number(text: str) -> Fraction | None:
     text = text.replace(" ", "")
     sign = -1 if text.startswith("-") else 1
     text = text[1:] if text.startswith(("-", "+")) else text
-    if re.fullmatch(rf"{_DECIMAL}(?:[eE]-\d{{1,3}}|[eE]\+?\d{{2,3}}|[eE]\d)?", text) and not re.fullmatch(
-        r"\de-\d", text
-    ):
+    if re.fullmatch(rf"{_DECIMAL}(?:[eE](?:[-+]?\d{{2,3}}|-?\d))?", text):
         return sign * Fraction(text)
     if found := re.fullmatch(rf"({_DECIMAL})\\cdot10\^\{{([-+]?\d{{1,3}})\}}", text):
         return sign * Fraction(f"{found[1]}e{found[2]}")
@@ -144,4 +141,4 @@ def numeral(text: str) -> tuple[str, str] | None:
     if not found:
         return None
     base = found[3] or found[4] or ""
-    return found[1] + found[2].lstrip("0"), _NUMBER_WORDS.get(base, base)
+    return found[1] + found[2].lstrip("0"), NUMBER_WORDS.get(base, base)

@@ -2,6 +2,8 @@
 
 import re
 
+from generation.grading.quantities import JOINED_UNIT
+
 _TAIL = 1500  # a final answer is near the end, and reading no further back bounds the time
 
 _MATH = r"\$\$.+?\$\$|\\\[.+?\\\]|\\\(.+?\\\)|(?<!\\)\$(?!\s)(?:\\.|[^$\\\n])+(?<!\s)\$(?!\d)"
@@ -12,17 +14,17 @@ _MINUS = re.compile(r"(?:\bnegative |(?<![\d)] )(?<!\w)–|(?<=\bis )(?:minus|-)
 # Words that change a number belong to its value, or "half of 8" would be read as 8.
 _BEFORE = r"[√∛±] ?|(?:square|cube) root of |half of |twice "
 _AFTER = (
-    r"percent|hundred|thousand|million|billion|dozen|pi|π|squared|cubed|factorial"
+    r"hundred|thousand|million|billion|dozen|pi|π|squared|cubed|factorial|increase|decrease|profit|gain|loss"
     r"|and (?:a|one)[ -](?:half|third|quarter)|(?:third|fourth|fifth|sixth|eighth|tenth|hundredth)s"
 )
 _VALUE = re.compile(
     rf"{_FORMULA.pattern}|(?<![\w.^/√∛])[-−]?(?:{_BEFORE})?(?:\\?\$)?(?:\d+:\d\d(?: ?[ap]\.?m\b)?|(?:\d+ )?\d+/\d+"
-    r"|(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?![\w^/]|\.\d|-[a-z])"
-    rf"(?: ?\\?%| (?:{_AFTER})\b)?",
+    r"|(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)"
+    rf"(?:{JOINED_UNIT})?(?![\w^/]|\.\d|-[a-z])(?: ?\\?%| percent\b)?(?: (?:{_AFTER})\b)?",
     re.DOTALL,
 )
 _MARKER = re.compile(
-    r"^####(?= *[-$\\]*\d\S*(?: [a-z]+)?$)"
+    r"(?<!#)####(?= *[-$\\]*\d(?!\S* (?-i:[A-Z])))|答案[是为]?[:：]?"  # "#### 2 Add them" is a heading
     r"|\banswer(?: to [^.:=]{1,60}?)?\s*(?:(?:is|would be|will be|should be)\b:?|[:=])",
     re.IGNORECASE,
 )

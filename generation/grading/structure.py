@@ -41,7 +41,8 @@ def bracketed(text: str) -> tuple[str, list[str]] | None:
     steps = (1 if token.lastgroup == "open" else -1 for token in re.finditer(_BRACKET, found[2]))
     if min(itertools.accumulate(steps), default=0) < 0:
         return None
-    return found[1] + found[3], split(found[2], "[,;]")
+    brackets, entries = found[1] + found[3], split(found[2], "[,;]")
+    return "()" if brackets == "[]" and len(entries) > 2 else brackets, entries  # [2, 5, 7] can be no interval
 
 
 def items(text: str) -> list[str]:
@@ -65,6 +66,8 @@ def _signs(text: str) -> list[str]:
 
 
 def matrix(text: str) -> list[list[str]] | None:
+    if re.fullmatch(r"\[(?: ?\[[^][]*\],?)+ ?\]", text):  # [[1, 0], [0, 1]]
+        return [split(row, ",") for row in re.findall(r"\[([^][]*)\]", text)]
     found = re.fullmatch(r"\\begin\{matrix\}((?:(?!\\begin).)*)\\end\{matrix\}", text)
     return [split(row, "&") for row in split(found[1], "¶") if row] if found else None
 

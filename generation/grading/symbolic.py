@@ -87,6 +87,8 @@ def _is_huge(value: sympy.Basic) -> bool:
 def _vanishes(difference: sympy.Expr, allowed: sympy.Rational) -> bool | None:
     """Whether it is zero at some fixed points of both signs, or None if it has no value there."""
     symbols = sorted(difference.free_symbols, key=str)
+    if symbols and difference.has(sympy.factorial, sympy.binomial):  # far too slow to cancel by evaluating
+        difference = sympy.gammasimp(difference.rewrite(sympy.gamma))
     draw = random.Random(0)
     for trial in range(_SAMPLE_POINTS if symbols else 1):
         signs = [(-1) ** (trial >> (n % 2)) for n in range(len(symbols))]

@@ -12,7 +12,7 @@ CHECKS = {
     "unsolved": "The rewording neither gives an answer nor works a sum.",
     "asks": "If the original is a question or an instruction in English, so is the rewording.",
     "figures": "The rewording keeps the original's [asy] figure.",
-    "numbers": "The rewording keeps every number of the original, in digits or in English words.",
+    "numbers": "The rewording keeps every number of the original, in digits or in English words (a decade for 10).",
     "values": "The rewording keeps every number of the original, or its value in another notation (0.25 for 1/4).",
 }
 REWORDING_CHECKS = ("changed", "unsolved", "asks", "figures", "numbers")
@@ -36,6 +36,17 @@ _IMPLIED = {
     **dict.fromkeys(("thrice", "triple", "tripled", "cube", "cubed"), (3,)),
     **{"half": (1, 2), "third": (1, 3), "quarter": (1, 4), "fourth": (1, 4), "fifth": (1, 5)},
 }
+# What a word is worth in a smaller unit: "a decade" is 10 years, and "an hour" is 60 minutes.
+_WORTH = {
+    **{"decade": (10,), "century": (100,), "fortnight": (2, 14), "year": (12, 52, 365), "week": (7,), "day": (24,)},
+    **{"hour": (60,), "minute": (60,), "dollar": (1, 100), "dime": (10,), "nickel": (5,), "dozen": (12,)},
+}
+_SHARES = {"half": Fraction(1, 2), "third": Fraction(1, 3), "quarter": Fraction(1, 4), "tenth": Fraction(1, 10)}
+_AMOUNT = re.compile(
+    rf"\b(?:(?P<count>\d{{1,6}}|{'|'.join(_WORD_VALUES)}|an?|per|each|every)[ -](?P<more>and a )?)?"
+    rf"(?:(?P<share>{'|'.join(_SHARES)})s?\b(?:[ -](?:of )?(?:an? )?)?)?"
+    rf"(?:(?P<unit>{'|'.join(_WORTH)})s?\b(?P<half> and a half)?)?"
+)
 # No part may scan again what another has passed over: a reply can be thousands of blank lines or colons.
 _ANSWER_GIVEN = re.compile(
     r"\\boxed|(?:^[^\w\n]*+(?:solution|answer)|\bfinal answer)[^\w:]*+:\W*+\w|\banswer is:? *+[-$\\(*]*+\d|^#### ",
@@ -124,6 +135,7 @@ def _loses_numbers(original: str, text: str, *, any_notation: bool) -> bool:
         return False
     words = set(re.findall(r"[a-z]+", text.casefold()))
     lost -= spelled_numbers(text) | {str(n) for word in words & _IMPLIED.keys() for n in _IMPLIED[word]}
+    lost -= _converted(text) - _converted(original)
     # "(3,250)" may be a pair, and come back as "(3, 250)".
     kept = numbers(text) | numbers(text.replace(",", " "))
     lost -= kept | {_plain(n) for n in _NUMBER.findall(prose(original)) if set(map(_plain, n.split(","))) <= kept}
@@ -131,6 +143,19 @@ def _loses_numbers(original: str, text: str, *, any_notation: bool) -> bool:
         values = _values(text).keys()
         lost -= {part for value, parts in _values(original).items() if value in values for part in parts}
     return bool(lost)
+
+
+def _converted(text: str) -> set[str]:
+    """The numbers that amounts such as "two decades", "half an hour" and "half price" (50%) stand for."""
+    values = set[Fraction]()
+    for found in _AMOUNT.finditer(text.casefold().replace("centuries", "century")):
+        count, share = found["count"] or "", _SHARES.get(found["share"], Fraction(1))
+        if found["share"] or (count and found["unit"]):
+            whole = int(count) if count.isdigit() else _WORD_VALUES.get(count, 1)
+            amount = (whole + share if found["more"] else whole * share) + Fraction(bool(found["half"]), 2)
+            values |= {amount * worth for worth in _WORTH.get(found["unit"], (100,))}
+            values |= {amount} if amount.denominator > 1 else set()
+    return {_plain(f"{float(value):f}") for value in values}
 
 
 def _values(text: str) -> dict[Fraction, set[str]]:
