@@ -34,7 +34,7 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     recipe = given.pop("config", usual.pop("config", None))
     if recipe is None and not any(map(OWN_RUN.match, given)):
         recipe = "sample"
-    chosen = [*(_read_recipe(recipe) if recipe else ()), *_typed(given)]
+    chosen = [*(_read_recipe(recipe) if recipe else ()), *_own_batch(list(_typed(given)))]
     if "data.test" in given and "benchmarks" not in given:
         chosen.append(("benchmarks", []))  # or a recipe's list would win over what was typed
     chosen += _implied_backends(chosen, given)
@@ -154,6 +154,12 @@ def _implied_backends(chosen: Settings, given: dict[str, str]) -> Settings:
     ]
 
 
+def _own_batch(settings: Settings) -> Settings:
+    """Whoever sets the batch of a device, and no global batch, does not inherit a recipe's global batch."""
+    is_set = any(key in ("optim.batch_size", "trainer.accumulate_grad_batches") for key, _ in settings)
+    return [("optim.global_batch_size", None), *settings] if is_set else settings
+
+
 def _follow_leaders(tree: DictConfig, chosen: Settings) -> None:
     """A verifier or scorer with no model of its own is another role, made greedy."""
     keys = {key for key, _ in chosen}
@@ -182,7 +188,7 @@ def _read_recipe(name: str, seen: tuple[Path, ...] = ()) -> Settings:
         (key, _beside(path, value) if key in DECLARED and DECLARED[key]["path"] else value)
         for key, value in _flatten(content)
     ]
-    return [*(_read_recipe(_beside(path, str(parent)), (*seen, path)) if parent else ()), *own]
+    return [*(_read_recipe(_beside(path, str(parent)), (*seen, path)) if parent else ()), *_own_batch(own)]
 
 
 def _beside(settings_file: Path, value: Any) -> Any:

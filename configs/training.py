@@ -15,6 +15,9 @@ class Model:
 class Optim:
     lr: float = setting(2e-5, "AdamW's learning rate", low=0)
     batch_size: int = setting(16, "examples in a step, on each device", low=1)
+    global_batch_size: int | None = setting(
+        None, "examples in a step, over all devices; batch_size is then the most that one takes at a time", low=1
+    )
     weight_decay: float = setting(0.01, "AdamW's weight decay", low=0)
 
 

@@ -1,9 +1,10 @@
-"""Weights & Biases, without ever asking for a login."""
+"""Logs a run to Weights & Biases (W&B), without ever asking for a login or sending a key."""
 
 import json
 import logging
 import netrc
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -14,32 +15,55 @@ from configs.schema import Config
 
 log = logging.getLogger("parasolve")
 
+SECRET = re.compile(r"(key|token|secret|password|authorization|credentials?)$", re.IGNORECASE)
+
 
 def wandb_mode(asked: str) -> str:
-    mode = os.environ.get("WANDB_MODE", "auto") if asked == "auto" else asked
-    if mode in ("offline", "disabled"):
-        return mode
-    if _logged_in():
+    """How W&B will run. With `auto`, W&B's own settings decide: its variables, and what `wandb offline` has saved."""
+    if asked in ("offline", "disabled"):
+        return asked
+    if asked == "auto" and os.environ.get("WANDB_MODE") == "disabled":
+        return "disabled"  # without importing wandb, which is slow
+    import wandb
+
+    own = wandb.setup().settings
+    if asked == "auto" and own.mode in ("offline", "dryrun", "disabled"):
+        return "disabled" if own.mode == "disabled" else "offline"
+    if own.api_key or own.identity_token_file or _has_saved_login(own.base_url, wandb.Settings().base_url):
         return "online"
-    if mode == "online":
+    if "online" in (asked, os.environ.get("WANDB_MODE")):
         log.warning("W&B has no login, so it runs offline. Run `wandb login`, and `wandb sync` for this run.")
     return "offline"
 
 
-def _logged_in() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
+def _has_saved_login(server: str, public_server: str) -> bool:
+    hosts = {urlsplit(server).netloc, *(["api.wandb.ai"] if server == public_server else [])}  # it has two names
     with suppress(OSError, netrc.NetrcParseError):
-        return host in netrc.netrc(os.environ.get("NETRC")).hosts
+        return bool(hosts & netrc.netrc(os.environ.get("NETRC")).hosts.keys())
     return False
+
+
+def settings_without_keys(config: Config) -> dict[str, Any]:
+    """The settings as they may be stored or sent. Some gateways take a key in `extra_body`, and that is left out."""
+
+    def hidden(value: Any, in_body: bool) -> Any:
+        if isinstance(value, list):
+            return [hidden(inner, in_body) for inner in value]
+        if not isinstance(value, dict):
+            return value
+        return {
+            name: "[hidden]" if in_body and SECRET.search(str(name)) else hidden(inner, in_body or name == "extra_body")
+            for name, inner in value.items()
+        }
+
+    return hidden(asdict(config), False)
 
 
 @contextmanager
 def tracked(config: Config, job: str) -> Iterator[Any]:
     """Gives the W&B run, or None where W&B is disabled."""
-    mode = wandb_mode(config.wandb.mode)
-    if mode == "disabled" or config.dry_run:
+    mode = "disabled" if config.dry_run else wandb_mode(config.wandb.mode)
+    if mode == "disabled":
         yield None
         return
     import wandb
@@ -52,8 +76,9 @@ def tracked(config: Config, job: str) -> Iterator[Any]:
         "name": folder.resolve().name,
         "job_type": job,
         "dir": str(folder),
-        "config": asdict(config),
-        "settings": wandb.Settings(console="off", silent=mode == "offline"),
+        "config": settings_without_keys(config),
+        # W&B's metadata holds the command line as it was typed, with any key in it.
+        "settings": wandb.Settings(console="off", silent=mode == "offline", x_disable_meta=True),
     }
     try:
         run = wandb.init(mode=mode, **options)  # type: ignore[arg-type]

@@ -6,13 +6,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 from aiohttp import web
 
-if sys.argv[2] == "too-big":
+if sys.argv[2].endswith("too-big"):
     sys.exit("torch.OutOfMemoryError: CUDA out of memory")
 worker = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 600"])
 facts = {"argv": sys.argv[1:], "environment": list(os.environ), "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
-Path(os.environ["FAKE_VLLM_FACTS"]).write_text(json.dumps(facts | {"pids": [os.getpid(), worker.pid]}))
+# Each start adds a line, which also says which of the earlier servers are still running.
+path = Path(os.environ["FAKE_VLLM_FACTS"])
+earlier = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+facts["beside"] = [one["argv"][1] for one in earlier if psutil.pid_exists(one["pids"][0])]
+with path.open("a") as file:
+    print(json.dumps(facts | {"pids": [os.getpid(), worker.pid]}), file=file)
 
 
 async def answer(request):

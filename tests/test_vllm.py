@@ -1,14 +1,13 @@
 import json
 import os
 import signal
-import sys
-from pathlib import Path
 
 import psutil
 import pytest
 
 from configs.errors import UserError
 from tests.conftest import SHARED_DATA, wait_until
+from tests.pretended_gpus import install_fake_vllm
 from tests.worlds import read_jsonl
 
 
@@ -22,11 +21,11 @@ def alive(pid):
 @pytest.fixture
 def facts(project, monkeypatch):
     """Makes the solver a stand-in for vLLM, and gives the file in which that says how it was started."""
-    program, path = project.folder / "vllm", project.folder / "facts.json"
-    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{Path(__file__).with_name("fake_vllm.py")}" "$@"\n')
-    program.chmod(0o755)
-    monkeypatch.setenv("FAKE_VLLM_FACTS", str(path))
+    program, path = install_fake_vllm(project.folder, monkeypatch)
+    for model in ("chat", "too-big"):
+        (project.folder / model).mkdir()
     project.settings += ["solver.backend=vllm", "solver.base_url=null", f"solver.vllm_program={program}"]
+    project.settings += [f"solver.model={project.folder / 'chat'}"]
     project.add("train", 2)
     return path
 
@@ -37,7 +36,7 @@ def test_starts_apart_from_the_trainer_and_only_on_a_cache_miss(project, facts, 
     project.run("generation.label", "solver.devices=[1,2]", "solver.vllm_args=[--max-model-len,1024]")
     seen = json.loads(facts.read_text())
     assert " ".join(seen["argv"]).startswith(
-        "serve simulated --generation-config vllm --max-model-len 1024 --host 127."
+        f"serve {project.folder / 'chat'} --generation-config vllm --max-model-len 1024 --host 127."
     )
     assert (seen["argv"][-2:], seen["gpus"]) == (["--data-parallel-size", "2"], "5,6")
     assert not {"RANK", "WORLD_SIZE", "MASTER_PORT"} & set(seen["environment"])
@@ -59,7 +58,7 @@ def test_no_child_outlives_a_killed_run(project, facts, how):
 
 def test_a_failed_start_gives_its_cause(project, facts):
     with pytest.raises(UserError, match=r"(?s)vLLM did not start.*out of memory"):
-        project.run("generation.label", "solver.model=too-big")
+        project.run("generation.label", f"solver.model={project.folder / 'too-big'}")
 
 
 def test_a_missing_program_is_reported_before_any_paraphrase(project, facts):

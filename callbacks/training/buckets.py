@@ -6,7 +6,18 @@ from collections.abc import Iterator, Sequence
 from torch import distributed
 from torch.utils.data import DistributedSampler
 
+from configs.training import Optim
+
 POOL_BATCHES = 50  # batches sorted together: more would pad less, and shuffle less
+
+
+def split_batch(optim: Optim, devices: int) -> tuple[int, int]:
+    """The examples that each device takes at a time, and how many such batches add up to one optimiser step."""
+    if optim.global_batch_size is None:
+        return optim.batch_size, 1
+    share = max(1, round(optim.global_batch_size / devices))
+    size = max(size for size in range(1, min(share, optim.batch_size) + 1) if share % size == 0)
+    return size, share // size
 
 
 class LengthBuckets(DistributedSampler):

@@ -1,6 +1,5 @@
 """What every trained model shares: the optimiser, the checkpoint's record, and the export."""
 
-import pickle
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -11,6 +10,7 @@ from typing import Any, Self
 import torch
 from lightning import LightningModule
 
+from callbacks.training.checkpoints import explaining_damage
 from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
 from evaluation.card import write_card
@@ -43,10 +43,8 @@ class ExportableModule(LightningModule):
     def from_checkpoint(cls, path: Path) -> Self:
         if not path.is_file():
             raise UserError(f"There is no checkpoint {path}. Set checkpoint=FILE, or out_dir to a training run.")
-        try:
+        with explaining_damage(path, f"{cls.kind} checkpoint"):
             return cls.load_from_checkpoint(path, map_location="cpu", weights_only=True)
-        except (RuntimeError, KeyError, TypeError, EOFError, pickle.UnpicklingError) as error:
-            raise UserError(f"{path} is no {cls.kind} checkpoint ({type(error).__name__}).") from None
 
     def row_losses(self, batch: dict[str, Any]) -> torch.Tensor:
         """One for each of `batch["ids"]`. With it a subclass needs no steps of its own."""
@@ -87,13 +85,17 @@ class ExportableModule(LightningModule):
         folder = Path(folder)
         if folder.exists() and any(folder.iterdir()) and not (folder / "config.json").exists():
             raise UserError(f"{folder} holds other files than an export. Choose another folder.")
-        partial = folder.with_name(f".{folder.name}.partial")
+        partial, replaced = (folder.with_name(f".{folder.name}.{stage}") for stage in ("partial", "replaced"))
+        for left_by_a_kill in (partial, replaced):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
         try:
             self.tokenizer.save_pretrained(partial)
             self.save_model(partial)
             write_card(partial, self.record)
-            shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists():
+                folder.replace(replaced)  # deleting takes time, in which a kill would leave half an export
             partial.replace(folder)
+            shutil.rmtree(replaced, ignore_errors=True)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 

@@ -1,26 +1,60 @@
-"""What happens when out_dir already holds a run: an unfinished one resumes, a finished one is refused."""
+"""What happens when out_dir already holds a run: an unfinished one resumes, and a finished or live one is refused."""
 
+import hashlib
 import json
 import shutil
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from configs.errors import UserError
 from configs.schema import Config
+from configs.yaml_text import read_yaml
+from evaluation.tracking import settings_without_keys
 from generation.outputs import check_format, write_json
 
 FORMAT = 1
-# A checkpoint can go on only with the settings that shaped it.
-SHAPING = ("seed", "n", "grading", "data", "labels", "pairs", "retrieval", "adapter", "model", "optim")
+STATES = ("training", "trained", "finished")
+REPLACE_IT = "Choose another out_dir, or add overwrite=true to replace it."
+# A checkpoint can go on only with the settings that shaped it: these, the task's, and those of the models' replies.
+TRAINING_KEYS = ("seed", "n", "grading", "data", "labels", "pairs", "retrieval", "adapter", "model", "optim")
+TASK_KEYS = ("prompt", "variants", "grader", "answer", "columns")
+REPLY_KEYS = ("model", "temperature", "max_tokens", "extra_body")
 
 
 class RunFolder:
+    """The files of one training run. Its `state` is `new`, `training` (to be resumed) or `trained` (to be exported)."""
+
     def __init__(self, config: Config, kind: str) -> None:
-        self._config, self._kind = config, kind
-        self._path = config.out_path / "run.json"
+        self._config, self._path = config, config.out_path / "run.json"
+        self._run = {"kind": kind, "settings": settings_without_keys(config), "files": _task_files(config)}
         self.checkpoints, self.export = config.out_path / "checkpoints", config.out_path / "export"
         self.best, self.last = self.checkpoints / "best.ckpt", self.checkpoints / "last.ckpt"
-        self.state = "new" if config.overwrite or config.dry_run else self._earlier_state()
+        self.state = self._read_state()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keeps other trainings out of the folder, and clears it for a new run. Only rank 0 claims it.
+
+        The operating system holds the lock, so it ends with the process, however that ends.
+        """
+        self._config.out_path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._config.out_path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise UserError(
+                f"Another training is running in {self._config.out_dir}. Wait for it to end, or choose another out_dir."
+            ) from None
+        try:
+            self.state = self._read_state()  # another training may have ended since it was first read
+            self.begin()
+            yield
+        finally:
+            lock.release()
 
     def begin(self) -> None:
         if self.state == "new":
@@ -28,30 +62,71 @@ class RunFolder:
             self.mark("training")
 
     def mark(self, state: str) -> None:
-        content = {"format": FORMAT, "kind": self._kind, "state": state, "settings": asdict(self._config)}
-        write_json(self._path, content, keep_previous=False)
+        write_json(self._path, {"format": FORMAT, "state": state, **self._run}, keep_previous=False)
 
-    def _earlier_state(self) -> str:
-        earlier = json.loads(self._path.read_text(encoding="utf-8")) if self._path.exists() else {}
-        check_format(self._path, earlier.get("format"), FORMAT)
-        advice = "Choose another out_dir, or add overwrite=true to replace it."
-        if earlier.get("state") == "finished" or (self.export.exists() and not earlier):
-            raise UserError(f"{self._config.out_dir} holds a finished run. {advice}")
-        if not earlier or not self.last.exists():
+    def _read_state(self) -> str:
+        if self._config.overwrite or self._config.dry_run:
             return "new"
-        before, now = (
-            _shaping(earlier["kind"], earlier["settings"]),
-            _shaping(self._kind, asdict(self._config)),
-        )
+        folder, (state, before) = self._config.out_dir, self._earlier_run()
+        if state == "finished" or (state is None and self.export.exists()):
+            raise UserError(f"{folder} holds a finished run. {REPLACE_IT}")
+        if state == "trained" and not self.best.exists():
+            kept = f" {self.export} is left as it is." if self.export.exists() else ""
+            raise UserError(
+                f"The run in {folder} has been trained, but {self.best} is missing.{kept} "
+                "Put the checkpoint back, or add overwrite=true to train again."
+            )
+        if state is None or (state == "training" and not self.last.exists()):
+            return "new"
+        now = _shaping(json.loads(json.dumps(self._run)))
         if changed := [key for key in now if key in before and before[key] != now[key]]:
-            raise UserError(f"{self._config.out_dir} holds an unfinished run with another {changed[0]}. {advice}")
-        return earlier["state"]
+            raise UserError(f"{folder} holds an unfinished run with another {changed[0]}. {REPLACE_IT}")
+        return state
+
+    def _earlier_run(self) -> tuple[str | None, dict[str, Any]]:
+        """The state that run.json records, and the settings that shaped that run."""
+        if not self._path.exists():
+            return None, {}
+        try:
+            earlier = json.loads(self._path.read_text(encoding="utf-8-sig"))
+            check_format(self._path, earlier.get("format"), FORMAT)
+            if earlier["state"] not in STATES:
+                raise ValueError("unknown state")
+            return earlier["state"], _shaping(earlier) if earlier["state"] != "finished" else {}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise UserError(
+                f"{self._path} is damaged, so the run cannot be resumed. {REPLACE_IT} "
+                "Training again takes the models' replies from the cache."
+            ) from None
 
 
-def _shaping(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
-    found = {"command": kind, "solver.model": settings["solver"]["model"]}
-    found["validation.monitor"] = settings["validation"]["monitor"]
-    for key in SHAPING:
+def _task_files(config: Config) -> dict[str, str]:
+    """A digest of the user's own variants and grader, since a file can change under the same name."""
+    contents = {}
+    if isinstance(config.variants, str) and (path := Path(config.variants).expanduser()).is_file():
+        contents["variants"] = repr(read_yaml(path)).encode()
+    if (path := Path(config.grader.rpartition(":")[0]).expanduser()).is_file():
+        contents["grader"] = path.read_bytes()
+    return {key: hashlib.sha256(content).hexdigest() for key, content in contents.items()}
+
+
+def _shaping(run: dict[str, Any]) -> dict[str, Any]:
+    """The settings that shape a run's checkpoints, by the names under which a change is reported."""
+    # A run from before there were tasks had the default one.
+    usual = settings_without_keys(Config())
+    settings = {key: usual[key] for key in TASK_KEYS} | run["settings"]
+    found = {"command": run["kind"], "validation.monitor": settings["validation"]["monitor"]}
+    found |= {f"verify.{key}": settings["verify"][key] for key in ("judge", "regenerations")}
+    roles = ["solver", "paraphraser"]
+    roles += ["verifier"] if settings["verify"]["judge"] or settings["grader"] == "judge" else []
+    roles += ["scorer"] if run["kind"] == "retriever" else []
+    found |= {f"{role}.{key}": settings[role][key] for role in roles for key in REPLY_KEYS}
+    for key in (*TRAINING_KEYS, *TASK_KEYS):
         value = settings.get(key)
-        found |= {f"{key}.{name}": inner for name, inner in value.items()} if isinstance(value, dict) else {key: value}
-    return found
+        if key in ("variants", "columns"):
+            found[key] = list(value.items()) if isinstance(value, dict) else value  # a new name is a change too
+        elif isinstance(value, dict):
+            found |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            found[key] = value
+    return found | {f"{key} file": digest for key, digest in run.get("files", {}).items()}

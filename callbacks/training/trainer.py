@@ -12,11 +12,12 @@ from typing import Any
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, TQDMProgressBar
-from lightning.pytorch.callbacks.progress.tqdm_progress import Tqdm
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from callbacks.solver_accuracy import METRIC
+from callbacks.training.checkpoints import AtomicCheckpoints
+from callbacks.training.progress import EpochLines, StderrBar
 from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.pretrained import has_bfloat16
@@ -62,6 +63,7 @@ def build_trainer(config: Config, callbacks: Sequence[Callback], folder: Path, *
         "enable_progress_bar": False,
         "default_root_dir": config.out_path,
         "logger": [CSVLogger(config.out_path, name="logs")],
+        "plugins": [AtomicCheckpoints()],
         "callbacks": [
             *callbacks,
             EarlyStopping(monitor, mode=mode, patience=config.validation.patience, check_on_train_epoch_end=False),
@@ -78,7 +80,9 @@ def build_trainer(config: Config, callbacks: Sequence[Callback], folder: Path, *
     }
     if config.trainer.get("enable_progress_bar", sys.stderr.isatty()):
         options["enable_progress_bar"] = True
-        options["callbacks"].append(_StderrBar())
+        options["callbacks"].append(StderrBar())
+    else:
+        options["callbacks"].append(EpochLines(monitor))
     try:
         return Trainer(**(options | config.trainer))
     except Exception as error:  # Lightning raises many kinds for a bad value
@@ -111,13 +115,3 @@ def _check_keys(settings: dict[str, Any]) -> None:
             raise UserError(f"Unknown key trainer.{key}. {hint}")
         if isinstance(value, str) and "str" not in str(parameters[key].annotation) and key != "precision":
             raise UserError(f"trainer.{key}={value} has the wrong type. It takes {parameters[key].annotation}.")
-
-
-class _StderrBar(TQDMProgressBar):
-    """Lightning's own bars write to stdout, which is for data."""
-
-    def init_train_tqdm(self) -> Any:
-        return Tqdm(desc="Training", disable=self.is_disabled, dynamic_ncols=True, file=sys.stderr)
-
-    def init_validation_tqdm(self) -> Any:
-        return Tqdm(disable=True)

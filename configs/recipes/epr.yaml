@@ -6,6 +6,6 @@ model:
   name: google-bert/bert-base-uncased
 optim:
   lr: 2e-5
-  batch_size: 16
+  batch_size: 16  # on each GPU, since a question's negatives come from its own batch
 trainer:
   max_epochs: 10

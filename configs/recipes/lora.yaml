@@ -6,3 +6,4 @@ model:
   name: null  # the solver's own weights
 optim:
   batch_size: 8
+  global_batch_size: 8

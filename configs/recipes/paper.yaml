@@ -25,5 +25,6 @@ model:
 optim:
   lr: 2e-5
   batch_size: 16
+  global_batch_size: 16  # on any number of GPUs
 trainer:
   max_epochs: 50

@@ -7,7 +7,7 @@ paraphraser:
   model: grammarly/coedit-xxl
 solver:
   backend: vllm
-  model: mosaicml/mpt-7b-instruct
+  model: Qwen/Qwen2.5-7B-Instruct  # in place of the paper's MPT-7B-Instruct, which has left the Hub and vLLM
   temperature: 0
   max_tokens: 256
 runs: 1  # the target is greedy
@@ -23,5 +23,6 @@ model:
 optim:
   lr: 1e-4
   batch_size: 32
+  global_batch_size: 32
 trainer:
   max_epochs: 3

@@ -41,7 +41,9 @@ def answer_tokens(tokenizer: Any, answer: str) -> list[int]:
 
 
 class Generator:
-    def __init__(self, name: str, devices: list[int]) -> None:
+    """A loaded model, on the first of `devices` if there is a GPU."""
+
+    def __init__(self, name: str, devices: Sequence[int]) -> None:
         config = load_pretrained(AutoConfig, name)
         self._device = best_device(devices[0] if devices else 0)
         self._seq2seq = config.is_encoder_decoder
@@ -49,7 +51,9 @@ class Generator:
         loader = AutoModelForSeq2SeqLM if self._seq2seq else AutoModelForCausalLM
         self._model = load_pretrained(loader, name, dtype=dtype).to(self._device).eval()
         self._tokenizer = load_pretrained(AutoTokenizer, name)
-        self.context: int = getattr(config, "max_position_embeddings", None) or 4096
+        self.context: int = getattr(config.get_text_config(), "max_position_embeddings", None) or 4096
+        # A model with no attention, such as Mamba, cannot go on from its cache, and reads its text again instead.
+        self._resumes = hasattr(config.get_text_config(), "num_attention_heads")
         own = self._model.generation_config
         ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
         self._ends = {*ends, self._tokenizer.eos_token_id} - {None}
@@ -113,13 +117,14 @@ class Generator:
             yield finished
             if going_on:
                 keep = torch.tensor(going_on, device=self._device)
-                if finished:
-                    output.past_key_values.batch_select_indices(keep)
                 inputs = {
                     "input_ids": output.sequences[keep],
                     "attention_mask": torch.cat([inputs["attention_mask"], torch.ones_like(new)], 1)[keep],
-                    "past_key_values": output.past_key_values,
                 }
+                if self._resumes and (cache := output.past_key_values) is not None:
+                    if finished:
+                        cache.reorder_cache(keep)  # unlike batch_select_indices, hybrid models' layers have it too
+                    inputs["past_key_values"] = cache
 
     def _padded(self, prompts: list[list[int]], width: int) -> dict[str, Any]:
         def pad(rows: list[list[int]], filler: int) -> torch.Tensor:

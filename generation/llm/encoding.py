@@ -19,8 +19,10 @@ def mean_state(output: Any, mask: Tensor) -> Tensor:
 
 
 class Encoder:
-    def __init__(self, name: str, loader: Any = AutoModel) -> None:
-        self.model = load_pretrained(loader, name, dtype=torch.float32).to(best_device()).eval()
+    """A small model that embeds or classifies texts. In a run with other models, `Models.encoder_device` places it."""
+
+    def __init__(self, name: str, loader: Any = AutoModel, device: str | None = None) -> None:
+        self.model = load_pretrained(loader, name, dtype=torch.float32).to(device or best_device()).eval()
         self._tokenizer = load_pretrained(AutoTokenizer, name)
         self._longest = min(
             self._tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 512)

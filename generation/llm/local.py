@@ -4,49 +4,77 @@ import asyncio
 import ctypes
 import gc
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import Any
 
+from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.batching import COMPUTE, Batcher
 from generation.llm.chat import CallFailed, Reply, Request
 from generation.llm.likelihood import asks_likelihood
+from generation.llm.model_files import model_file
+from generation.llm.placement import Place
+
+Batch = dict[int, list[int]]  # prompts' tokens, by the position of their request
+Finished = list[tuple[int, Reply | Exception]]
 
 
 class LocalBackend:
     """Imports torch only when a reply is wanted, so that a run from the cache starts at once."""
 
     def __init__(self, name: str, role: Role) -> None:
-        self._role = role
+        self._name, self._role = name, role
+        self._place = Place()
         self._generator: Any = None
         self._batcher: Batcher[Request, Reply] = Batcher(self._answer)
 
     async def check(self) -> None:
         await asyncio.get_running_loop().run_in_executor(COMPUTE, self._find_model)
 
+    async def start(self, place: Place) -> None:
+        self._place = place
+        await asyncio.get_running_loop().run_in_executor(COMPUTE, self._loaded_generator)
+
     async def complete(self, request: Request) -> Reply:
         return await self._batcher.submit(request)
 
     async def close(self) -> None:
         if self._generator is not None:
-            import torch
-
             self._generator = None
             gc.collect()
-            torch.cuda.empty_cache()
+            _return_freed_memory()
 
     def _find_model(self) -> None:
         from transformers import AutoConfig
 
         from generation.llm.pretrained import load_pretrained
 
-        load_pretrained(AutoConfig, self._role.model)
+        # From the file, since transformers would ask the Hub again about a model that has been downloaded.
+        model = self._role.model
+        load_pretrained(AutoConfig, str(model_file(model, "config.json") or model))
 
-    def _answer(self, requests: list[Request]) -> Iterator[list[tuple[int, Reply | Exception]]]:
+    def _loaded_generator(self) -> Any:
+        import torch
+
         from generation.llm.decoding import Generator
 
-        generator = self._generator = self._generator or Generator(self._role.model, self._role.devices)
+        try:
+            self._generator = self._generator or Generator(self._role.model, self._place.devices)
+        except torch.OutOfMemoryError:
+            raise self._out_of_memory("its weights") from None
+        return self._generator
+
+    def _out_of_memory(self, what: str) -> UserError:
+        name = self._name
+        return UserError(
+            f"The {name}'s GPU has no room for {what}. See whether another program is using it, choose a smaller "
+            f"{name}.model, or give it another GPU with {name}.devices."
+        )
+
+    def _answer(self, requests: list[Request]) -> Iterator[Finished]:
+        generator = self._loaded_generator()
         prompts = [generator.encode(request.messages) for request in requests]
         too_long = CallFailed(
             f"the prompt is too long for the {generator.context} tokens of {self._role.model}", too_long=True
@@ -60,19 +88,41 @@ class LocalBackend:
         fitting = [index for index, prompt in enumerate(prompts) if len(prompt) < generator.context]
         if scored := {index: prompts[index] for index in fitting if asks_likelihood(requests[index].messages)}:
             for batch in generator.batches(scored):
-                yield generator.likelihoods({index: requests[index].messages for index in batch})
+                yield from self._in_memory(
+                    batch, lambda part: [generator.likelihoods({at: requests[at].messages for at in part})]
+                )
         fitting = sorted(set(fitting) - set(scored), key=sampling)
         for (temperature, max_tokens), group in groupby(fitting, sampling):
             for batch in generator.batches({index: prompts[index] for index in group}):
                 seed = requests[next(iter(batch))].seed
-                _return_freed_memory()
-                try:
-                    yield from generator.generate(batch, temperature, max_tokens, seed)
-                finally:
-                    _return_freed_memory()
+                generate = partial(generator.generate, temperature=temperature, max_tokens=max_tokens, seed=seed)
+                yield from self._in_memory(batch, generate)
+
+    def _in_memory(self, batch: Batch, work: Callable[[Batch], Iterable[Finished]]) -> Iterator[Finished]:
+        """Does the work on a batch. If the GPU runs out of memory, it does what is left in two halves."""
+        import torch
+
+        left = dict(batch)
+        _return_freed_memory()
+        try:
+            for finished in work(batch):
+                for index, _ in finished:
+                    del left[index]
+                yield finished
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise self._out_of_memory("one prompt and its reply") from None
+        finally:
+            _return_freed_memory()
+        rows = list(left.items())
+        for half in filter(None, (rows[: len(rows) // 2], rows[len(rows) // 2 :])):
+            yield from self._in_memory(dict(half), work)
 
 
 def _return_freed_memory() -> None:
-    """glibc keeps what a thread frees for that thread, so a trainer's peak and a solver's would add up."""
+    """torch and glibc keep what has been freed, so a trainer's peak and a solver's would add up."""
+    import torch
+
+    torch.cuda.empty_cache()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -84,6 +84,7 @@ class LanguageModel:
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
         self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
+        self.check_ahead: Callable[[], Awaitable[None]] | None = None  # of the models that the run needs later
         self.on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
         self._cache, self._meter, self._seed, self._serving = cache, meter, seed, serving
         self._account = Account(name, role, cache, meter)
@@ -127,6 +128,8 @@ class LanguageModel:
         async with self._checking:
             if not self._checked.is_set():
                 await self.backend.check()
+                if self.check_ahead:
+                    await self.check_ahead()
                 self._checked.set()
 
     async def reply(self, messages: Sequence[Message], sample: int = 0, *, expected: Expected = USUAL_REPLY) -> Reply:

@@ -1,17 +1,24 @@
 """The one owner of a run's language models: their backends and GPUs, the reply cache and the budget."""
 
+import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import dropwhile
 from pathlib import Path
+from typing import Any
 
 from configs.roles import Budget, Role
-from generation.llm.cache import Cache, digest
-from generation.llm.chat import Backend, Reply
+from generation.llm.batching import COMPUTE
+from generation.llm.cache import Cache
+from generation.llm.chat import Backend, Reply, Request
 from generation.llm.dry_run import DryRunBackend
 from generation.llm.meter import Meter
 from generation.llm.model import LanguageModel, make_backend
+from generation.llm.needs import ENCODERS, LOCAL_BACKENDS, Need
+from generation.llm.placement import Plan, make_plan
+from generation.llm.turns import Turns
 
 log = logging.getLogger("parasolve")
 
@@ -31,7 +38,12 @@ class Models:
     serving: bool = False  # a client is waiting for each reply
     bundled_replies: Callable[[], Mapping[bytes, Reply]] = dict  # shipped with the package, for local models
     measured_reply_tokens: dict[str, int] = field(default_factory=dict)  # by role, for a dry run's estimate
+    check_memory: bool = True  # refuse a run whose models are estimated not to fit on the GPUs
+    turns: Turns = field(default_factory=Turns, init=False)
     _backends: dict[bytes, Backend] = field(default_factory=dict, init=False)
+    _expected: Sequence[Sequence[Need]] = field(default=(), init=False)
+    _checked: set[bytes] = field(default_factory=set, init=False)
+    _announced: bool = field(default=False, init=False)
 
     @cached_property
     def cache(self) -> Cache:
@@ -42,27 +54,88 @@ class Models:
     def meter(self) -> Meter:
         return Meter(Budget() if self.dry_run else self.budget)
 
+    def expect(self, *groups: Sequence[Need]) -> None:
+        """Says what the run may load, in the order of use. The members of a group are used at the same time.
+
+        This costs nothing until a call misses the cache. Then the plan is made, and the models to come are checked.
+        """
+        self._expected, self._announced = groups, False
+        vars(self).pop("plan", None)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(self._expected, check_memory=self.check_memory)
+
+    def announce_plan(self) -> None:
+        if self.plan.places and not self._announced:
+            self._announced = True
+            log.info("%s", self.plan.describe())
+
+    def encoder_device(self) -> str | None:
+        """Where the plan has the small encoders. None leaves the choice to them."""
+        if self.dry_run:
+            return "cpu"
+        self.announce_plan()
+        place = self.plan.places.get(ENCODERS.key)
+        return place and (f"cuda:{place.devices[0]}" if place.devices else "cpu")
+
+    async def check_ahead(self, first: Need) -> None:
+        """Checks the models that follow one, and makes the plan. Those before it may have all their replies cached."""
+        needs = {need.key: need for group in self._expected for need in group if need.kind == need.role.backend}
+        for key in dropwhile(lambda key: key != first.key, needs):
+            if key != first.key and key not in self._checked and needs[key].weights_like is None:
+                await self._backend(needs[key]).check()
+                self._checked.add(key)
+        await asyncio.get_running_loop().run_in_executor(COMPUTE, self.announce_plan)
+
     def get(self, name: str, role: Role) -> LanguageModel:
         """The model for a role. Roles with the same weights share one loaded model or one vLLM."""
-        weights = (role.backend, role.model, role.devices, role.vllm_program, role.vllm_args)
-        key = digest(weights if role.backend in ("transformers", "vllm") else (name, asdict(role)))
-        if key not in self._backends:
-            self._backends[key] = make_backend(name, role, self.out_dir)
+        need = Need(name, role)
         if self.budget.dollars is not None and role.backend == "openai" and not role.is_priced:
             log.warning("The %s has no input_price or output_price, so budget.dollars takes it to be free.", name)
-        backend = DryRunBackend(self.measured_reply_tokens.get(name)) if self.dry_run else self._backends[key]
+        backend = DryRunBackend(self.measured_reply_tokens.get(name)) if self.dry_run else self._backend(need)
         bundled = self.bundled_replies() if role.backend == "transformers" else None
-        return LanguageModel(
+        model = LanguageModel(
             name, role, backend, self.cache, self.meter, seed=self.seed, bundled=bundled, serving=self.serving
         )
+        if not self.dry_run:
+            model.check_ahead = partial(self.check_ahead, need)
+        return model
 
     async def free_all_but(self, *models: LanguageModel) -> None:
         """Makes room for these models, in case the others are on their GPUs. A later call starts the others again."""
-        for backend in self._backends.values():
+        for key, backend in self._backends.items():
             if not any(backend is model.backend for model in models):
+                await self.turns.leave(key)
                 await backend.close()
 
     async def close(self) -> None:
         await self.free_all_but()
         if "cache" in vars(self):
             self.cache.close()
+
+    def _backend(self, need: Need) -> Backend:
+        if need.key not in self._backends:
+            backend = make_backend(need.name, need.role, self.out_dir)
+            self._backends[need.key] = _Placed(backend, need, self) if need.kind in LOCAL_BACKENDS else backend
+        return self._backends[need.key]
+
+
+class _Placed:
+    """A local backend that runs where the plan says, and waits for its turn there."""
+
+    def __init__(self, backend: Any, need: Need, models: Models) -> None:
+        self._backend, self._need, self._key, self._models = backend, need, need.key, models
+
+    async def check(self) -> None:
+        await self._backend.check()
+
+    async def complete(self, request: Request) -> Reply:
+        async with self._models.turns.using(self._key, self._models.plan, self._start, self.close):
+            return await self._backend.complete(request)
+
+    async def close(self) -> None:
+        await self._backend.close()
+
+    async def _start(self) -> None:
+        await self._backend.start(self._models.plan.place(self._need))

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
 from configs.errors import UserError
+from generation.llm.model_files import model_file
 
 IGNORED = -100  # a label that takes no part in the loss
 
@@ -17,11 +19,16 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     transformers.logging.disable_progress_bar()
     if "TRANSFORMERS_VERBOSITY" not in os.environ:
         transformers.logging.set_verbosity_error()  # a new head is reported as missing weights
+    # On CUDA, transformers would otherwise fetch kernels from the Hub at a model's first eval(), and fail offline.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
     try:
-        return loader.from_pretrained(name, **options)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0][:300]
-        raise UserError(f"Cannot load the model {name}. Give a model folder or a Hub id. ({cause})") from None
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except Exception as error:  # damaged files raise many kinds, some of them from Rust
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+    if not Path(name).exists():
+        model_file(name, "config.json")  # says more exactly why the Hub does not give a model
+    fix = "Its files are damaged, incomplete or of another kind of model. Export, copy or download it again."
+    raise UserError(f"Cannot load the model {name}. {fix} ({cause})")
 
 
 def best_device(index: int = 0) -> torch.device:

@@ -8,13 +8,17 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from configs.errors import UserError
 from configs.roles import Role
 from generation.llm import supervisor
 from generation.llm.chat import Reply, Request
+from generation.llm.model_files import lacks_chat_template, model_file
+from generation.llm.needs import engine_flags
 from generation.llm.openai import OpenAIBackend
+from generation.llm.placement import Place
 
 log = logging.getLogger("parasolve")
 
@@ -24,15 +28,18 @@ RANK_VARIABLES = (
     *("RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),
     *("GROUP_", "ROLE_", "MASTER_", "TORCHELASTIC_", "PET_"),
 )
+# With one of these flags, the model's own files do not tell whether vLLM can find it, or can write a chat for it.
+FOUND_ELSEWHERE = {"config", "download-dir", "hf-config-path"}
+OWN_TEMPLATE = {"chat-template", "tokenizer", "tokenizer-mode"}
 
 
-def child_environment(devices: list[int]) -> dict[str, str]:
+def child_environment(devices: Sequence[int]) -> dict[str, str]:
     environment = {key: value for key, value in os.environ.items() if not key.startswith(RANK_VARIABLES)}
     if devices:
         # Numbers count within the GPUs that this job was given, as trainer.devices do.
         visible = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
         if visible != [""] and max(devices) >= len(visible):
-            raise UserError(f"devices={devices} names a GPU beyond the {len(visible)} in CUDA_VISIBLE_DEVICES.")
+            raise UserError(f"devices={list(devices)} names a GPU beyond the {len(visible)} in CUDA_VISIBLE_DEVICES.")
         chosen = [visible[index] if visible != [""] else str(index) for index in devices]
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
     return environment
@@ -45,14 +52,19 @@ class VllmBackend:
         self._process: subprocess.Popen[bytes] | None = None
         self._server: OpenAIBackend | None = None
         self._starting = asyncio.Lock()
+        self._place = Place()
 
     async def check(self) -> None:
         self._program()
         child_environment(self._role.devices)
+        await asyncio.to_thread(self._check_model)
+
+    async def start(self, place: Place) -> None:
+        self._place = place
+        await self._running_server()
 
     async def complete(self, request: Request) -> Reply:
-        async with self._starting:
-            server = self._server = self._server or await self._start()
+        server = await self._running_server()
         try:
             return await server.complete(request)
         except UserError as error:
@@ -65,6 +77,23 @@ class VllmBackend:
         if process:
             process.terminate()
             await asyncio.to_thread(process.communicate)
+
+    async def _running_server(self) -> OpenAIBackend:
+        async with self._starting:
+            self._server = self._server or await self._start()
+            return self._server
+
+    def _check_model(self) -> None:
+        name, model, flags = self._name, self._role.model, engine_flags(self._role.vllm_args)
+        if flags.keys() & FOUND_ELSEWHERE or os.environ.get("VLLM_USE_MODELSCOPE") or ":" in model:
+            return
+        model_file(model, "config.json", flags.get("revision"))
+        if not flags.keys() & OWN_TEMPLATE and lacks_chat_template(model, flags.get("revision")):
+            raise UserError(
+                f"The {name}, {model}, has no chat template, and vLLM takes no chat request without one. Choose a chat "
+                f"model, add --chat-template=FILE to {name}.vllm_args (or --tokenizer-mode, if vLLM has the format "
+                f"built in), or set {name}.backend=transformers, which sends plain text."
+            )
 
     def _program(self) -> str:
         search = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
@@ -82,34 +111,17 @@ class VllmBackend:
             port = probe.getsockname()[1]
         self._url = f"http://127.0.0.1:{port}/v1"
         self._key = secrets.token_hex()  # keeps other users of this machine off the port
-        flags = [
-            "--generation-config",
-            "vllm",
-            *self._role.vllm_args,
-            "--host",
-            "127.0.0.1",
-            "--port",
-            str(port),
-        ]
-        if len(self._role.devices) > 1 and not any("parallel" in flag or flag[1:3] in ("tp", "dp") for flag in flags):
-            flags += ["--data-parallel-size", str(len(self._role.devices))]
+        flags = ["--generation-config", "vllm", *self._role.vllm_args, "--host", "127.0.0.1", "--port", str(port)]
+        command = [self._program(), "serve", self._role.model, *flags, *self._place.flags]
         log.info("Starting vLLM for %s; its log is %s.", self._role.model, self._log_path)
         self._log_path.parent.mkdir(parents=True, exist_ok=True)
         with self._log_path.open("wb") as output:
             return subprocess.Popen(
-                [
-                    sys.executable,
-                    "-I",
-                    supervisor.__file__,
-                    self._program(),
-                    "serve",
-                    self._role.model,
-                    *flags,
-                ],
+                [sys.executable, "-I", supervisor.__file__, *command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env=child_environment(self._role.devices) | {"VLLM_API_KEY": self._key},
+                env=child_environment(self._place.devices) | {"VLLM_API_KEY": self._key},
                 start_new_session=True,
             )
 

@@ -1,0 +1,57 @@
+"""Shows training's progress on stderr: a bar in a terminal, and a line for each epoch in a log."""
+
+import logging
+import sys
+import time
+from datetime import timedelta
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.callbacks.progress.tqdm_progress import Tqdm
+
+log = logging.getLogger("parasolve")
+
+
+class StderrBar(TQDMProgressBar):
+    """Lightning's progress bar, moved off stdout, which is for data."""
+
+    def init_train_tqdm(self) -> Any:
+        return Tqdm(desc="Training", disable=self.is_disabled, dynamic_ncols=True, file=sys.stderr)
+
+    def init_validation_tqdm(self) -> Any:
+        return Tqdm(disable=True)
+
+
+class EpochLines(Callback):
+    """Logs the monitored metric after each epoch, with the time that is left unless training stops early."""
+
+    def __init__(self, monitor: str) -> None:
+        self._monitor = monitor
+        self._started, self._first_step = 0.0, 0
+        self._validated = False
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._started, self._first_step = time.monotonic(), trainer.global_step
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._validated = not trainer.sanity_checking
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        validated, self._validated = self._validated, False
+        if not trainer.is_global_zero:
+            return
+        value = trainer.callback_metrics.get(self._monitor) if validated else None
+        metric = "not validated" if value is None else f"{self._monitor} {float(value):.4f}"
+        spent, steps_done = time.monotonic() - self._started, trainer.global_step - self._first_step
+        line = f"Epoch {trainer.current_epoch + 1}"
+        line += f" of {trainer.max_epochs}" if (trainer.max_epochs or -1) > 0 else ""
+        line += f": {metric}, {_clock(spent)} spent"
+        if steps_done and 0 < (last_step := trainer.estimated_stepping_batches) < float("inf"):
+            steps_left = 0 if trainer.should_stop else max(0, last_step - trainer.global_step)
+            line += f", up to {_clock(spent * steps_left / steps_done)} left"
+        log.info("%s.", line)
+
+
+def _clock(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))

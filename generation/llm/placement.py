@@ -1,0 +1,238 @@
+"""The placement plan: which GPUs each part of a run gets, how much of their memory, and who takes turns.
+
+A command says what it will load as groups of needs. The members of a group are used at the same time, so they must
+fit together. Each need keeps one place for the whole run. Two that share a GPU but no group take turns on it.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from configs.errors import UserError
+from generation.llm.needs import (
+    ENCODERS,
+    GIB,
+    LOCAL_BACKENDS,
+    WORKING_GIB,
+    Need,
+    Size,
+    TrainerNeed,
+    engine_flags,
+    estimate,
+    flag_number,
+)
+
+USABLE = 0.9  # of a GPU's memory. The rest is for the CUDA context of each process.
+SHARE_FLAG = "gpu-memory-utilization"
+PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+FIXES = {
+    "vllm": "choose a smaller or quantised {name}.model, lower --max-model-len in {name}.vllm_args, "
+    "or run it elsewhere and set {name}.base_url",
+    "transformers": "choose a smaller {name}.model, or run it elsewhere and set {name}.base_url",
+    "trainer": "lower optim.batch_size or model.max_length, or choose a smaller model.name",
+}
+
+
+class Place(NamedTuple):
+    devices: tuple[int, ...] = ()  # none: wherever the backend runs by itself, which for the encoders is the CPU
+    gib: float = 0.0  # on each of them
+    flags: tuple[str, ...] = ()  # for vLLM, beside the user's own
+
+
+class _NoRoom(UserError):
+    pass
+
+
+@dataclass
+class Plan:
+    """Where everything goes. With no GPU it holds no place."""
+
+    gpus: list[float] = field(default_factory=list)  # the GiB of each
+    needs: dict[bytes, Need] = field(default_factory=dict)  # by key, as are the groups' members and the places
+    groups: list[set[bytes]] = field(default_factory=list)
+    places: dict[bytes, Place] = field(default_factory=dict)
+
+    def place(self, need: Need) -> Place:
+        """What the plan does not cover goes where its own settings say."""
+        copies = 1 if _sets_parallelism(need) else len(need.role.devices)
+        return self.places.get(need.key) or Place(tuple(need.role.devices), flags=_parallel_flags(1, copies))
+
+    def neighbours(self, key: bytes) -> list[bytes]:
+        """The others on the same GPUs."""
+        own = set(self.places.get(key, Place()).devices)
+        return [other for other, place in self.places.items() if other != key and own & set(place.devices)]
+
+    def rivals(self, key: bytes) -> list[bytes]:
+        """The neighbours that must leave before this one is loaded."""
+        return [other for other in self.neighbours(key) if not any({key, other} <= group for group in self.groups)]
+
+    def sharers(self, key: bytes, gpu: int) -> list[set[bytes]]:
+        """For each group of this one, the other members that have a place on a GPU."""
+        there = {other for other, place in self.places.items() if other != key and gpu in place.devices}
+        return [group & there for group in self.groups if key in group]
+
+    def room(self, gpu: int, sharers: set[bytes]) -> float:
+        return USABLE * self.gpus[gpu] - sum(self.places[other].gib for other in sharers)
+
+    def describe(self) -> str:
+        lines = [f"The plan for {_machine(self.gpus)}:"]
+        for key, need in self.needs.items():
+            place = self.places[key]
+            where = f"{place.gib:.1f} GiB of GPU {','.join(map(str, place.devices))}" if place.devices else "the CPU"
+            flags = f", with {' '.join(place.flags)}" if place.flags else ""
+            rivals = [self.needs[other].name for other in self.rivals(key) if ENCODERS.key not in (key, other)]
+            turns = f"; takes turns with: {', '.join(dict.fromkeys(rivals))}" if rivals else ""
+            lines.append(f"  {_title(need)}: {where}{flags}{turns}")
+        return "\n".join(lines)
+
+
+def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) -> Plan:
+    """Places the needs on this machine's GPUs, or refuses with the fix. With nothing local it imports no torch."""
+    needs: dict[bytes, Need] = {}
+    for need in (need for group in groups for need in group if need.kind in WORKING_GIB):
+        first = needs.setdefault(need.key, need)
+        if need.name not in (first.name, *first.other_names):
+            needs[need.key] = replace(first, other_names=(*first.other_names, need.name))
+    if not needs:
+        return Plan()
+    import torch
+
+    from generation.llm.pretrained import has_bfloat16
+
+    if not torch.cuda.is_available():
+        return Plan()
+    gpus = [torch.cuda.get_device_properties(gpu).total_memory / GIB for gpu in range(torch.cuda.device_count())]
+    sizes = {key: estimate(need, bfloat16=has_bfloat16("cuda")) for key, need in needs.items()}
+    together = [{need.key for need in group} & needs.keys() for group in groups]
+    plans = [Plan(gpus, needs, together)]
+    # A trainer on one GPU can wait in the CPU's memory while the solver validates. DDP's ranks cannot move.
+    for key, need in needs.items():
+        if isinstance(need, TrainerNeed) and 1 in need.gpu_counts and need.nodes == 1:
+            apart = [*(group - {key} for group in together), {key}]
+            plans.append(Plan(gpus, needs | {key: replace(need, gpu_counts=(1,))}, apart))
+    for plan in plans:
+        try:
+            return _fit(plan, sizes)
+        except _NoRoom as refusal:
+            message = str(refusal)
+    if check_memory:
+        raise UserError(message)
+    return _fit(replace(plans[-1], places={}), {key: size._replace(divisible=0) for key, size in sizes.items()})
+
+
+def _fit(plan: Plan, sizes: dict[bytes, Size]) -> Plan:
+    """Gives each need the least that it can run in, and then shares out what is left."""
+    needs = plan.needs
+    for need in needs.values():
+        if not all(0 <= gpu < len(plan.gpus) for gpu in need.role.devices):
+            raise UserError(
+                f"{need.name}.devices={need.role.devices} names a GPU that is not there. "
+                f"This job has {_machine(plan.gpus)}, numbered from 0."
+            )
+
+    def order(key: bytes) -> tuple[object, ...]:
+        need = needs[key]
+        return not need.role.devices, need.kind == "encoders", need.kind == "trainer", -sizes[key].on_each(1)
+
+    for key in sorted(needs, key=order):
+        plan.places[key] = _find_place(plan, needs[key], sizes[key])
+
+    # Language models turn spare memory into larger batches.
+    growing = [key for key, need in needs.items() if need.kind in LOCAL_BACKENDS and not _own_share(need)]
+    while growing:
+        key = growing.pop()
+        place = plan.places[key]
+        spare = min(
+            (plan.room(gpu, sharers) - place.gib) / (1 + len(sharers.intersection(growing)))
+            for gpu in place.devices
+            for sharers in plan.sharers(key, gpu)
+        )
+        place = place._replace(gib=place.gib + spare)
+        plan.places[key] = place._replace(flags=place.flags + _memory_flags(needs[key], place, plan.gpus))
+    return plan
+
+
+def _find_place(plan: Plan, need: Need, size: Size) -> Place:
+    """Takes the roomiest GPUs, and among those the least used. It prefers those that no `devices` setting names."""
+    every, share = range(len(plan.gpus)), _own_share(need)
+    room = [min(plan.room(gpu, sharers) for sharers in plan.sharers(need.key, gpu)) for gpu in every]
+    ranked = sorted(every, key=lambda gpu: (-room[gpu], sum(gpu in place.devices for place in plan.places.values())))
+    unclaimed = [gpu for gpu in ranked if not any(gpu in other.role.devices for other in plan.needs.values())]
+    for offered in [need.role.devices] if need.role.devices else [unclaimed, ranked]:
+        for shards, count, flags in _layouts(need, size):
+            # The user's own share is taken as it is, if it can hold the model.
+            taken = {gpu: min(share, USABLE) * plan.gpus[gpu] or size.on_each(shards) for gpu in offered}
+            holds = [gpu for gpu in offered if size.divisible / shards <= (share or 1) * plan.gpus[gpu]]
+            if len(chosen := [gpu for gpu in holds if taken[gpu] <= room[gpu]][:count]) == count:
+                return Place(
+                    tuple(chosen if need.role.devices else sorted(chosen)), max(map(taken.__getitem__, chosen)), flags
+                )
+    if need.kind == "encoders":
+        return Place()
+    raise _NoRoom(_refusal(plan, need, size))
+
+
+def _layouts(need: Need, size: Size) -> list[tuple[int, int, tuple[str, ...]]]:
+    """The ways to lay a need over GPUs, best first: the parts that it is split in, the GPUs, and vLLM's flags."""
+    given = len(need.role.devices)
+    if isinstance(need, TrainerNeed):
+        return [(1, count, ()) for count in ([given] if given else sorted(need.gpu_counts, reverse=True))]
+    if need.kind != "vllm":
+        return [(1, 1, ())]
+    if _sets_parallelism(need):
+        tensor, pipeline, copies = (int(flag_number(engine_flags(need.role.vllm_args), f, 1)) for f in PARALLEL_FLAGS)
+        return [(tensor * pipeline, given or tensor * pipeline * copies, ())]
+    splits = [shards for shards in (1, 2, 4, 8) if size.heads % shards == 0 and given % shards == 0]
+    return [(shards, given or shards, _parallel_flags(shards, given // shards)) for shards in splits]
+
+
+def _parallel_flags(shards: int, copies: int) -> tuple[str, ...]:
+    sizes = {"--tensor-parallel-size": shards, "--data-parallel-size": copies}
+    return tuple(word for flag, count in sizes.items() if count > 1 for word in (flag, str(count)))
+
+
+def _memory_flags(need: Need, place: Place, gpus: Sequence[float]) -> tuple[str, ...]:
+    own = engine_flags(need.role.vllm_args)
+    if need.kind != "vllm" or "config" in own:  # a flag of ours would override the user's file
+        return ()
+    share = math.floor(1000 * place.gib / max(gpus[gpu] for gpu in place.devices) + 1e-6) / 1000
+    # Left to itself, vLLM wants room for the model's whole context, which may be larger than its weights.
+    return (f"--{SHARE_FLAG}={share}", *(() if "max-model-len" in own else ("--max-model-len=auto",)))
+
+
+def _refusal(plan: Plan, need: Need, size: Size) -> str:
+    offered = need.role.devices or range(len(plan.gpus))
+    others = {other for gpu in offered for sharers in plan.sharers(need.key, gpu) for other in sharers}
+    beside = [one for key, one in plan.needs.items() if key in others and one.kind != "encoders"]
+    message = f"There is no room for {_title(need)}, which needs about {size.on_each(1):.0f} GiB"
+    if (count := _layouts(need, size)[-1 if need.kind == "trainer" else 0][1]) > 1:
+        message += f" and is set to use {count} GPUs"
+    if _own_share(need):
+        message += f" and has --{SHARE_FLAG}={_own_share(need)}"
+    message += f". This job has {_machine(plan.gpus)}, of which {USABLE:.0%} can be used"
+    message += f", and {need.name}.devices is {need.role.devices}" if need.role.devices else ""
+    message += "".join(f"; {_title(one)} takes {plan.places[one.key].gib:.0f} GiB at the same time" for one in beside)
+    fixes = dict.fromkeys(FIXES[one.kind].format(name=one.name) for one in (need, *beside))
+    if beside and "trainer" in {one.kind for one in (need, *beside)}:
+        fixes["set validation.monitor=loss, which calls no model during training"] = None
+    listed = "".join(f"\n- {fix}" for fix in fixes)
+    return f"{message}. Use more GPUs, or:{listed}\nThe sizes are estimates. check_memory=false tries all the same."
+
+
+def _own_share(need: Need) -> float:
+    return flag_number(engine_flags(need.role.vllm_args), SHARE_FLAG, 0) if need.kind == "vllm" else 0
+
+
+def _sets_parallelism(need: Need) -> bool:
+    return any(flag in engine_flags(need.role.vllm_args) for flag in PARALLEL_FLAGS)
+
+
+def _title(need: Need) -> str:
+    names = " and ".join((need.name, *need.other_names))
+    return f"the {names} ({need.role.model})" if need.role.model else f"the {names}"
+
+
+def _machine(gpus: Sequence[float]) -> str:
+    sizes = " and ".join(dict.fromkeys(f"{gib:.0f}" for gib in gpus))
+    return f"{len(gpus)} GPU{'s' if len(gpus) > 1 else ''} of {sizes} GiB"

@@ -1,0 +1,169 @@
+"""The placement plan on pretended GPUs, and models that take turns as stand-in vLLM processes."""
+
+import asyncio
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from callbacks.training.buckets import split_batch
+from callbacks.training.devices import trainer_needs
+from configs.errors import UserError
+from configs.loading import load_config
+from configs.roles import Role
+from generation.llm.chat import user_turn
+from generation.llm.models import Models
+from generation.llm.needs import ENCODERS, TRAINER, Need
+from generation.llm.placement import make_plan
+from generation.llm.stages import Stages
+from tests.conftest import ROOT
+from tests.pretended_gpus import install_fake_vllm, pretend_gpus, save_shapes
+from tests.worlds import read_jsonl
+
+LLAMA, LARGE_LLAMA = "meta-llama/Llama-3.1-8B-Instruct", "meta-llama/Llama-3.1-70B-Instruct"
+QWEN, TINY = "Qwen/Qwen2.5-7B-Instruct", "TinyLlama/TinyLlama-1.1B-Chat-v1.0"
+
+
+@pytest.fixture(autouse=True)
+def shapes(tmp_path, monkeypatch):
+    save_shapes(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def served(name, model, *flags, **settings):
+    return Need(name, Role("vllm", model, vllm_args=list(flags), **settings))
+
+
+def flags_of(plan, need):
+    return " ".join(plan.place(need).flags)
+
+
+@pytest.mark.parametrize(
+    ("solver", "devices", "flags"),
+    [
+        (served("solver", LLAMA), (0,), "--gpu-memory-utilization=0.9 --max-model-len=auto"),
+        (served("solver", LLAMA, "--max_model_len", "8k", "--gpu-memory-utilization=0.95"), (0,), "$"),
+        (served("solver", LLAMA, devices=[3, 1]), (3, 1), "--data-parallel-size 2 --gpu"),
+        (served("solver", LLAMA, "-tp", "2", "-dp=2"), (0, 1, 2, 3), "--gpu"),
+        (served("solver", LARGE_LLAMA), (0, 1), "--tensor-parallel-size 2 --gpu"),
+        (served("solver", LARGE_LLAMA, devices=[0, 1, 2, 3]), (0, 1, 2, 3), "--tensor-parallel-size 2 --data-p"),
+        (served("solver", LARGE_LLAMA, "--quantization=awq"), (0,), "--gpu"),
+        (served("solver", "a/folder/that/tells/nothing"), (0,), "--gpu"),
+    ],
+)
+def test_a_vllm_keeps_the_users_settings_and_gets_the_rest(monkeypatch, solver, devices, flags):
+    pretend_gpus(monkeypatch, 4, 80)
+    plan = make_plan([[solver]])
+    assert plan.place(solver).devices == devices
+    assert re.match(flags, flags_of(plan, solver))
+
+
+@pytest.mark.parametrize(
+    ("group", "message"),
+    [
+        ([served("solver", LARGE_LLAMA)], r"about 134 GiB.*quantised solver\.model"),
+        ([served("solver", LLAMA, "--max-model-len=128k")], r"lower --max-model-len in solver\.vllm_args"),
+        ([served("solver", LLAMA, "--gpu-memory-utilization", "0.6")], r"has --gpu-memory-utilization=0\.6"),
+        ([served("solver", LLAMA, "-tp=2")], "is set to use 2 GPUs"),
+        ([served("solver", LLAMA, devices=[1])], r"solver\.devices=\[1\] names a GPU that is not there"),
+        ([served("solver", LLAMA), served("verifier", QWEN)], r"the verifier.*solver .* at the same time.*base_url"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_the_fix(monkeypatch, group, message):
+    pretend_gpus(monkeypatch, 1, 24)
+    with pytest.raises(UserError, match=f"(?s){message}"):
+        make_plan([group])
+
+
+def test_the_estimate_can_be_overruled(monkeypatch):
+    pretend_gpus(monkeypatch, 1, 24)
+    solver = served("solver", LARGE_LLAMA)
+    assert make_plan([[solver]], check_memory=False).place(solver).devices == (0,)
+
+
+@pytest.mark.parametrize(
+    ("machine", "settings", "environment", "devices"),
+    [
+        ((8, 80), [], {}, range(8)),
+        ((3, 80), [], {}, [1, 2]),  # 16 cannot be split in three
+        ((4, 80), ["solver.devices=[0,1]"], {}, [2, 3]),
+        ((4, 80), ["trainer.devices=[0,3]"], {}, [0, 3]),
+        ((4, 80), ["trainer.devices=3"], {}, [0, 1, 2]),
+        ((4, 24), [], {}, [1, 2]),  # the solver's GPU has no room for it
+        ((4, 80), [], {"TORCHELASTIC_RUN_ID": "1", "LOCAL_WORLD_SIZE": "2", "WORLD_SIZE": "4"}, [1, 2]),
+        ((4, 80), [], {"SLURM_NTASKS": "6", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "3"}, [1, 2, 3]),
+    ],
+)
+def test_the_trainers_gpus(monkeypatch, machine, settings, environment, devices):
+    pretend_gpus(monkeypatch, *machine)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    config = load_config("config=paper", *settings)
+    plan = make_plan([[Need("solver", config.solver), *trainer_needs(config, config.model.name, 512)]])
+    assert (plan.places[TRAINER].devices, plan.rivals(TRAINER)) == (tuple(devices), [])
+
+
+def test_ranks_of_a_distributed_trainer_cannot_step_aside(monkeypatch):
+    pretend_gpus(monkeypatch, 2, 24)
+    config = load_config("config=paper", "trainer.devices=2", "solver.devices=[0]")
+    with pytest.raises(UserError, match=r"validation\.monitor=loss"):
+        make_plan([[Need("solver", config.solver), *trainer_needs(config, config.model.name, 512)]])
+
+
+@pytest.mark.parametrize(
+    ("settings", "devices", "split"),
+    [
+        ([], 1, (16, 1)),
+        ([], 8, (2, 1)),
+        (["optim.batch_size=32"], 8, (32, 1)),  # as before there was a global batch
+        (["trainer.accumulate_grad_batches=2"], 2, (16, 1)),
+        (["optim.global_batch_size=16", "optim.batch_size=6"], 1, (4, 4)),
+        (["optim.global_batch_size=128"], 2, (16, 4)),
+    ],
+)
+def test_the_global_batch_is_split_over_devices_and_steps(settings, devices, split):
+    assert split_batch(load_config("config=paper", *settings).optim, devices) == split
+
+
+def test_models_on_servers_need_no_plan_and_no_torch():
+    code = """
+import sys
+from configs.roles import Role
+from generation.llm.models import Need, make_plan
+assert not make_plan([[Need("solver", Role("openai"))]]).places and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_models_share_a_gpu_or_take_turns_as_planned(tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "parasolve")
+    pretend_gpus(monkeypatch, 1, 24)
+    program, facts = install_fake_vllm(tmp_path, monkeypatch)
+    first, small, second = (
+        served(name, model, vllm_program=str(program))
+        for name, model in (("paraphraser", QWEN), ("verifier", TINY), ("solver", LLAMA))
+    )
+    scorer = Need("scorer", replace(second.role, temperature=0))
+    models = Models(tmp_path / "cache", tmp_path / "out")
+    models.expect([first, small], [second, scorer, ENCODERS])
+    stages = Stages(models, 8)
+
+    async def ask(number):
+        for group in ([first, small], [second, scorer]):
+            await asyncio.gather(*(asked[need.name].reply([user_turn("Hello")], number) for need in group))
+
+    try:
+        asked = {need.name: models.get(need.name, need.role) for need in (first, small, second, scorer)}
+        stages.map("ask", ask, range(8))
+        assert models.encoder_device() == "cuda:0"
+    finally:
+        stages.close()
+    starts = read_jsonl(facts)
+    assert [len(start["beside"]) for start in starts] == [0, 1, 0], "one start each, and the solver alone"
+    shares = [float(re.search(r"utilization=(\S+)", " ".join(start["argv"]))[1]) for start in starts]
+    assert shares[0] + shares[1] == pytest.approx(0.9, abs=0.01)
+    assert shares[2] == pytest.approx(0.9 - 3 / 23.6, abs=0.01)
+    assert re.search(r"the solver and scorer \(.*takes turns with: paraphraser, verifier", caplog.text)
+    assert caplog.text.count("The plan for 1 GPU") == 1
