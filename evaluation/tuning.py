@@ -14,9 +14,10 @@ Array = NDArray[Any]
 
 FEWEST_PROBLEMS = 31  # with fewer, nothing is tuned
 DOUBT = 1.0  # the standard errors of support below which a selector's scores are ignored
+LEANING = 0.5  # the standard errors by which `route` must beat one fixed pick
 PRICES = (0.0, 0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12)
 ROUTE_LOSS = 0.001  # the accuracy that `route` may expect to give up for fewer tokens
-CALL_WORTH = 0.005  # the accuracy that a cascade may give up to save the tokens of one average call
+CALL_WORTH = 0.005  # the accuracy that the tokens of one average call are worth
 CLEARLY = 1.5  # the standard errors by which a tuned cascade must beat the plain one
 PLAIN_PRICE = 0.05  # a cascade can afford to begin with cheap variants, since it asks more when they disagree
 CASCADE_PRICES = (0.0, 0.02, 0.05, 0.1)
@@ -47,8 +48,21 @@ class Replay(NamedTuple):
 
 
 def tune_route(outcomes: Outcomes) -> Policy:
-    """Calibrates the scores, and sets the highest price on tokens that is expected to cost next to no accuracy."""
-    policy = calibrated(outcomes)
+    """Calibrates the scores and prices the tokens. Unless its picks did better than one fixed pick, it makes that."""
+    policy = _priced(calibrated(outcomes), outcomes)
+    if not policy.trust:
+        return policy
+    fixed, scored = _priced(replace(policy, trust=0.0), outcomes), _rows(outcomes, _scored(outcomes))
+
+    def worth(routing: Policy) -> Array:
+        picked = np.arange(len(scored.correct)), _orders(routing, _chances(routing, scored), 1)[:, 0]
+        return scored.correct[picked] - CALL_WORTH * _call_costs(routing, scored)[picked]
+
+    return policy if support_of(np.nan_to_num(worth(policy) - worth(fixed)), scored.groups) > LEANING else fixed
+
+
+def _priced(policy: Policy, outcomes: Outcomes) -> Policy:
+    """The policy with the highest price on tokens that is expected to cost next to no accuracy."""
     if not policy.profiles:
         return policy
     chances, costs = _chances(policy, outcomes)[_scored(outcomes)], _costs(policy)
@@ -66,7 +80,7 @@ def tune_cascade(outcomes: Outcomes, most: int) -> Policy:
 
     One is kept only if it clearly beats the plain cascade, which asks until two answers agree.
     """
-    plain = tune_route(outcomes)
+    plain = _priced(calibrated(outcomes), outcomes)
     usable = _scored(outcomes) & (np.isfinite(outcomes.correct).sum(axis=1) >= KNOWN_SHARE * len(outcomes.variants))
     if outcomes.answers is None or not plain.profiles or usable.sum() < FEWEST_PROBLEMS:
         return plain

@@ -125,6 +125,13 @@ def test_scores_that_know_are_followed():
     assert policy.chances(by_name(0.45, 0.42, 0.58)) == pytest.approx(by_name(0.25, 0.1, 0.9), abs=0.05)
 
 
+def test_scores_that_know_only_about_the_losers_leave_the_best_variant_first():
+    chances = np.random.default_rng(1).random((3000, 3)) * [0, 0.6, 0.6] + [0.7, 0, 0]
+    scores = chances + np.random.default_rng(2).normal(0, 0.3, chances.shape) * [1, 0, 0]
+    policy = tune_route(world(chances, scores=scores))
+    assert {policy.order(by_name(*row))[0] for row in scores} == {"v0"}
+
+
 def test_route_takes_the_cheaper_of_two_equals_but_not_a_worse_one():
     outcomes = world(np.tile([0.8, 0.8, 0.7], (500, 1)), tokens=[900, 300, 100])
     outcomes.correct[:, 1] = outcomes.correct[:, 0]
