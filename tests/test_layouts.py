@@ -210,6 +210,15 @@ def test_a_few_damaged_rows_are_skipped_and_listed():
         assert said in reading.describe()
 
 
+def test_a_spreadsheets_local_numbers_are_not_passed_over():
+    table = "problem;answer\n" + "".join(f"Q{n}?;{n}\n" for n in range(30))
+    with pytest.raises(UserError, match="decimal comma"):
+        load(table + "Q?;2,5\n", "a.csv")
+    assert "The answer 2,5 at" in read('problem,answer\nQ?,"2,5"\n', "a.csv")[1].describe()
+    for gold in ("(3)", "3-", "1.250"):
+        assert f"The answer {gold} at a.csv, line 32" in read(f"{table}Q?;{gold}\n", "a.csv")[1].describe()
+
+
 def test_slices_of_one_file_are_read_once(monkeypatch):
     write([{"question": f"Q{n}?", "answer": n} for n in range(9)])
     reads, read_text = [], tables.read_text

@@ -133,6 +133,11 @@ def _note_doubts(drafts: list[Draft], reading: Reading) -> None:
             f"Any one of {list(listed.answers)!s:.60} counts as right at {listed.row.where}. "
             'If they are all needed, write them as one text, such as "2, 5, 7".'
         )
+    if reading.kind == "math" and (local := _in_local_format(golds)):
+        reading.note(
+            f"The answer {local.answers[0]} at {local.row.where} is read as written. If it is a spreadsheet's format, "
+            "write negative numbers with a minus in front, decimals with a point and thousands with no separator."
+        )
     if reading.kind != "choice" and _share(golds, lambda one: _is_prose(one.answers[0])) > 0.5:
         reading.note(
             "The answers are whole sentences, which no reply will match exactly. Unless a judge or your own "
@@ -145,6 +150,17 @@ def _has_several_values(draft: Draft) -> bool:
         return len(draft.answers) > 1 and len(set(map(float, draft.answers))) > 1
     except ValueError:
         return False
+
+
+def _in_local_format(golds: list[Draft]) -> Draft | None:
+    """The first draft whose gold may be a number as an accountant or another country writes it."""
+    patterns = [r"\([$€£]?[\d.]+\)", r"[\d.,]+-", r"-?\d+(?:\.\d{3})+,\d+"]  # (3), 3- and 1.250,5
+    if golds and golds[0].row.semicolons:
+        patterns.append(r"-?[1-9]\d{0,2}(?:\.\d{3})+")
+    if not any("." in draft.answers[0] for draft in golds):  # beside decimal points, 2,5 is a list
+        patterns.append(r"-?\d+,\d\d?")
+    is_local = re.compile("|".join(patterns)).fullmatch
+    return next((draft for draft in golds if is_local(draft.answers[0])), None)
 
 
 def _is_prose(gold: str) -> bool:

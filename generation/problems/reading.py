@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 
 from configs.errors import UserError
+from generation.problems.rows import Ambiguous
 
 log = logging.getLogger("parasolve")
 
@@ -25,6 +26,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
     def skip(self, error: UserError) -> None:
+        if isinstance(error, Ambiguous):
+            raise error from None
         self.damaged.append(str(error))
 
     def note(self, text: str) -> None:

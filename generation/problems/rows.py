@@ -26,6 +26,11 @@ _ESCAPES = {"\f": "f", "\b": "b", "\t": "t", "\r": "r", "\n": "n"}
 # Round thousands are left out: nobody writes the number one as 1,000.
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,(?!000$)\d+(?:[eE][-+]?\d+| ?%)?")
 
+
+class Ambiguous(UserError):
+    """A doubt about how the whole file was written, which skipping the row would only hide."""
+
+
 Skip = Callable[[UserError], None]  # told of each damaged row, which is then left out
 
 
@@ -151,7 +156,7 @@ class Row:
             logging.getLogger("parasolve").warning(message)
         text = text.strip()
         if self.semicolons and _DECIMAL_COMMA.fullmatch(text):
-            raise UserError(
+            raise Ambiguous(
                 f"{self.where}: in a file separated by semicolons, the comma in {text} may be a decimal "
                 "comma. Write decimals with a point (2.5), thousands with no comma (2500), "
                 "and lists with a space (2, 5)."
