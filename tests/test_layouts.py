@@ -154,6 +154,19 @@ def test_positions(options, golds, setting, letters):
     assert "".join(one.answers[0] for one in load(rows, choice_answers=setting)) == letters
 
 
+@pytest.mark.parametrize(
+    ("cells", "doubt"),
+    [
+        ({"candidates": COLOURS, "label": 1}, "data.columns.choices"),
+        ({"sol1": "red", "sol2": "green", "label": 1}, "data.columns.choices"),
+        ({"answer": "C"}, "data.columns.choices"),
+        ({"answer": "She has seven left."}, "whole sentences"),
+    ],
+)
+def test_golds_that_are_probably_misread_are_warned_of(cells, doubt):
+    assert doubt in read([{"question": "Q?", **cells}])[1].describe()
+
+
 def test_verdicts_lose_their_explanations_only_where_most_golds_have_one():
     def golds(*answers):
         return [one.answers[0] for one in load([{"question": "Q?", "answer": answer} for answer in answers])]
@@ -185,6 +198,7 @@ def test_a_list_of_numbers_is_one_answer(row, answers, is_doubted):
         ("a.tsv", "Add 2, 3, 4.\t9\nAdd 600, 400.\t1,000\n", {}, ["9", "1,000"]),
         ("a.csv", "Who ran?;Al\nWho sang?;Bo\n", {}, ["Al", "Bo"]),
         ("a.csv", "Which?,red,green,B\nWhich port?,input,output,A\n", {}, ["B", "A"]),
+        ("a.csv", '"Read the\ntext\nhere. Which?",red,green,B\nWhich?,x,y,A\n', {}, ["B", "A"]),
         ("a.csv", ",0,1\n0,Who ran?,Al\n1,Who sang?,Bo\n", {}, ["Al", "Bo"]),
         ("a.csv", "1,Al,Name the runner.\n2,Bo,Name the singer.\n", {"problem": "3", "answer": "2"}, ["Al", "Bo"]),
         ("a.csv", "Frage,Antwort\nWer lief da?,Al\n", {"problem": "1", "answer": "2"}, ["Al"]),
@@ -208,6 +222,12 @@ def test_a_few_damaged_rows_are_skipped_and_listed():
     assert reading.columns == {"problem": "question", "answer": "answer", "choices": "choices"}
     for said in ("Skipped 3 of 81", "line 5: the answer 'pink'", "line 10: ", "line 81: ", "answer: a.jsonl, line 15"):
         assert said in reading.describe()
+
+
+def test_problems_without_gold_are_counted_even_where_they_are_kept():
+    problems, reading = read([{"question": "Q?", "answer": 1}, {"question": "R?", "answer": ""}], need_gold=False)
+    assert len(problems) == reading.kept == 2
+    assert "will skip the 1 of 2 problems with no usable answer: a.jsonl, line 2" in reading.describe()
 
 
 def test_a_spreadsheets_local_numbers_are_not_passed_over():

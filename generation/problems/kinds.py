@@ -25,7 +25,7 @@ def read_drafts(rows: list[Row], layout: Layout, data: Data, reading: Reading, *
     """A draft for each row that is not damaged, with its kind and its final golds."""
     if data.kind not in ("auto", *get_args(Kind)):
         raise UserError(f"data.kind={data.kind} is not a kind. Use one of: auto, {', '.join(get_args(Kind))}.")
-    reading.rows = len(rows) + len(reading.damaged)
+    reading.count(rows)
     with_options, drafts = data.kind in ("auto", "choice"), []
     for row, columns in zip(rows, layout.find(rows), strict=True):
         try:
@@ -126,8 +126,8 @@ def _note_doubts(drafts: list[Draft], reading: Reading) -> None:
                 f"{count:,} of {len(golds):,} right answers are option {letter}, so a model that favours that letter "
                 "scores well without reading. Set data.shuffle_choices=true."
             )
-    if reading.kind == "math" and _all_letters(golds):
-        reading.note("The answers are letters, but no options were found. Name them with data.columns.choices.")
+    if reading.kind == "math" and (_all_letters(golds) or _share(golds, _may_be_position) >= NEARLY_ALL):
+        reading.note("The answers seem to name options, but none were found. Name them with data.columns.choices.")
     if reading.kind == "math" and (listed := next((one for one in golds if _has_several_values(one)), None)):
         reading.note(
             f"Any one of {list(listed.answers)!s:.60} counts as right at {listed.row.where}. "
@@ -143,6 +143,14 @@ def _note_doubts(drafts: list[Draft], reading: Reading) -> None:
             "The answers are whole sentences, which no reply will match exactly. Unless a judge or your own "
             "function grades them, name a column of short answers with data.columns.answer."
         )
+
+
+def _may_be_position(draft: Draft) -> bool:
+    """Whether the gold is one digit, in a row that has a list or numbered columns for it to point into."""
+    cells = draft.row.cells
+    has_list = any(isinstance(value, list) and len(value) > 1 and isinstance(value[0], str) for value in cells.values())
+    is_numbered = any(name.endswith("1") and f"{name[:-1]}2" in cells for name in cells if name != "1")
+    return draft.answers[0] in set("012345") and (has_list or is_numbered)
 
 
 def _has_several_values(draft: Draft) -> bool:
@@ -164,4 +172,4 @@ def _in_local_format(golds: list[Draft]) -> Draft | None:
 
 
 def _is_prose(gold: str) -> bool:
-    return gold.count(" ") >= 12 and (gold.endswith(".") or ". " in gold)
+    return gold.count(" ") >= 2 if gold.endswith(".") else gold.count(" ") >= 12 and ". " in gold

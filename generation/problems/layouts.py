@@ -20,7 +20,7 @@ NAMES = {
         *("expected_answer", "expected", "target", "target_value", "parses", "label", "output"),
     ),
     "id": ("id", "unique_id", "problem_id", "question_id", "qid", "uid"),
-    "choices": ("choices", "options"),
+    "choices": ("choices", "options", "answer_choices", "endings"),
     "subject": ("subject", "topic", "category", "type"),
     "level": ("level", "difficulty"),
     "group": ("group",),

@@ -89,8 +89,8 @@ def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
                 f"{source}: the slice takes none of the {len(table.drafts):,} problems in {name}. Widen it."
             )
         reading = deepcopy(table.reading)
-        reading.without_gold = [draft.row.where for draft in taken if need_gold and not draft.answers]
-        reading.kept = len(taken) - len(reading.without_gold)
+        reading.without_gold = [draft.row.where for draft in taken if not draft.answers]
+        reading.needs_gold, reading.kept = need_gold, len(taken) - len(reading.without_gold) * need_gold
         readings.append(reading)
         drafts += taken
     if len(pieces) > 1:
@@ -187,7 +187,6 @@ def _table(name: str, part: Part, layout: Layout, data: Data, need_gold: bool) -
 
 def _check_columns(rows: list[Row], layout: Layout, reading: Reading) -> None:
     if not rows:
-        reading.check_damage()
         raise UserError(f"{reading.source} holds no problems. Add rows with a problem and an answer.")
     if not any(row.column(*layout.names["problem"]) for row in rows):
         raise _no_column("problem", rows, layout)

@@ -1,6 +1,7 @@
 """The record of how one table was read: its kind, its columns, and the rows that were left out."""
 
 import logging
+from collections.abc import Sized
 from dataclasses import dataclass, field
 
 from configs.errors import UserError
@@ -19,7 +20,8 @@ class Reading:
     source: str
     kind: str = "math"
     rows: int = 0
-    kept: int = 0  # after the slice, and without the rows in `damaged` and `without_gold`
+    kept: int = 0  # after the slice and after all that is skipped
+    needs_gold: bool = True  # whether the rows in `without_gold` are skipped
     columns: dict[str, str] = field(default_factory=dict)
     damaged: list[str] = field(default_factory=list)
     without_gold: list[str] = field(default_factory=list)
@@ -33,6 +35,11 @@ class Reading:
     def note(self, text: str) -> None:
         """Records a guess or a doubt that the user should hear of."""
         self.notes.append(text)
+
+    def count(self, rows: Sized) -> None:
+        """Takes the rows that came out of the file. Those that did not have been skipped already."""
+        self.rows = len(rows) + len(self.damaged)
+        self.check_damage()
 
     def check_damage(self) -> None:
         """A few damaged rows are slips. More of them mean that the file is misread or was saved wrongly."""
@@ -49,6 +56,8 @@ class Reading:
         """The whole record as lines of plain text."""
         lines = [f"{self.source}: {self.kept:,} problems of kind {self.kind}, from {self.rows:,} rows"]
         lines += [f"  {name} <- {column}" for name, column in self.columns.items()]
+        if self.without_gold and not self.needs_gold:
+            lines += [f"Training and testing will skip the {self._without_gold()}"]
         return "\n".join([*lines, *self._warnings()])
 
     def _warnings(self) -> list[str]:
@@ -57,7 +66,11 @@ class Reading:
             more = ["..."] if len(self.damaged) > _LISTED else []
             heading = f"Skipped {len(self.damaged):,} of {self.rows:,} rows as damaged:"
             found.append("\n  ".join([heading, *self.damaged[:_LISTED], *more]))
-        if missing := len(self.without_gold):
-            places = "; ".join(self.without_gold[:3]) + ("; ..." if missing > 3 else "")
-            found.append(f"Skipped {missing:,} of {self.kept + missing:,} problems with no usable answer: {places}")
+        if self.without_gold and self.needs_gold:
+            found.append(f"Skipped {self._without_gold()}")
         return found
+
+    def _without_gold(self) -> str:
+        count = len(self.without_gold)
+        places = "; ".join(self.without_gold[:3]) + ("; ..." if count > 3 else "")
+        return f"{count:,} of {self.kept + count * self.needs_gold:,} problems with no usable answer: {places}"

@@ -97,7 +97,12 @@ def _file_rows(path: Path, layout: Layout, reading: Reading) -> list[Row]:
         ]
     try:
         rows = tables.read_rows(path, layout.header_names(), reading.skip)
-    except NoHeader as error:
+        reading.count(rows)
+    except UserError as error:
+        # In a file with no header, a stray word may have passed for one, and then the rows do not fit it.
+        if not isinstance(error, NoHeader) and not {".csv", ".tsv"} & set(path.suffixes):
+            raise
+        reading.damaged.clear()
         return _headerless_rows(path, layout, reading, error)
     side = path.with_name(f"{path.stem}-labels.lst")
     if rows and rows[0].column("answerA") and side.is_file():  # SocialIQA
@@ -108,7 +113,7 @@ def _file_rows(path: Path, layout: Layout, reading: Reading) -> list[Row]:
     return rows
 
 
-def _headerless_rows(path: Path, layout: Layout, reading: Reading, error: NoHeader) -> list[Row]:
+def _headerless_rows(path: Path, layout: Layout, reading: Reading, error: UserError) -> list[Row]:
     """Rows under the positions that the user gave, or in the order that leaves no doubt: question, options, gold."""
     by_position = layout.mapped.get("problem", "").isdigit()
     try:
@@ -129,6 +134,8 @@ def _headerless_rows(path: Path, layout: Layout, reading: Reading, error: NoHead
     else:  # a header's names are neither questions nor numbers
         is_plain = bool(lines and len(lines[0]) == 2 and _QUESTION_AND_ANSWER.fullmatch("\t".join(lines[0])))
     if not is_plain or len(lines[0]) != len(letters) + 2 or lines[0][0].isdigit():
+        if not isinstance(error, NoHeader):
+            raise error
         raise UserError(
             f"{error} If they have other names, set data.columns.problem=NAME. If there is no header, give their "
             f"positions, as in 'data.columns={{problem: 1, answer: {max(2, len(lines[0])) if lines else 2}}}'."
