@@ -1,5 +1,6 @@
 """The settings of one language model in one role, such as the solver, and of the budget that all roles share."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,7 +24,7 @@ class Role:
     max_tokens: int = setting(2048, "the longest reply", low=1)
     extra_body: dict[str, Any] = setting({}, "openai, vllm: more fields for each request")
     send_seed: bool = setting(False, "openai, vllm: send a seed with each request")
-    timeout: float = setting(600.0, "seconds for one try", low=0.01)
+    timeout: float = setting(600.0, "openai, vllm: seconds for one try", low=0.01)
     retries: int = setting(6, "further tries after a 5xx, a timeout or a dropped connection", low=0, high=100)
     max_wait: float = setting(900.0, "openai: seconds to wait out an outage or a rate limit", low=0)
     input_price: float = setting(0.0, "dollars for a million prompt tokens", low=0)
@@ -82,5 +83,5 @@ def check_url(key: str, url: str) -> None:
         usable = False
     if not usable:
         raise UserError(f"{key} must be an address such as http://localhost:8000/v1.")
-    if parts.username or parts.password or parts.query:
-        raise UserError(f"{key} must hold no password or query. Put the key in the environment.")
+    if parts.username or parts.password or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):
+        raise UserError(f"{key} must hold no password, and no query but api-version. Put the key in the environment.")

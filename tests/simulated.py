@@ -56,7 +56,7 @@ class Simulator:
         self.chance, self.delay, self.seed = chance, delay, seed
         self.intercept = lambda body, request: None
         self.bodies, self.calls = [], Counter()
-        self.open = self.most_open = 0
+        self.open = self.most_open = self._port = 0
         self._record, self._asked = record, Counter()
 
     def teach(self, problems):
@@ -71,8 +71,9 @@ class Simulator:
             web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1),
         )
         self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start())
+        self._port = self._runner.addresses[0][1]  # entered again, it restarts at the same address
+        self.url = f"http://127.0.0.1:{self._port}/v1"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self

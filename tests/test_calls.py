@@ -48,7 +48,7 @@ def test_the_request_follows_the_protocol(project):
         {
             "model": "simulated",
             "messages": [{"role": "user", "content": "Hello"}],
-            "max_completion_tokens": 77,
+            "max_tokens": 77,
             "temperature": 0.7,
             "top_p": 0.5,
         }

@@ -59,7 +59,7 @@ def test_applies_the_strategy_to_the_last_message_and_keeps_the_rest(project):
     }
     assert (reply.usage.total_tokens, reply.choices[0].finish_reason) == (3 * 120, "stop")
     sent = project.server.bodies[-1]
-    assert (sent["messages"][:3], sent["temperature"], sent["max_completion_tokens"]) == (earlier, 0, 50)
+    assert (sent["messages"][:3], sent["temperature"], sent["max_tokens"]) == (earlier, 0, 50)
 
 
 def test_streams_text_before_the_solver_has_finished(project):
