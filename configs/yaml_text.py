@@ -37,6 +37,9 @@ def parse_yaml(text: str, origin: str) -> Any:
         line = text.split("\n")[mark.line] if mark else ""
         hint = " Put a template in quotes." if re.search(r"\{\w+\}", line) and '"' not in line else ""
         hint += " Inside double quotes, write a backslash as two." if "escape" in str(problem) else ""
+        hint += " Indent with spaces, not tabs." if line.lstrip(" ").startswith("\t") else ""
+        hint += " Delete the lines of backticks around it." if line.startswith("```") else ""
+        hint += " It holds no-break spaces, as text from a web page does. Retype them." if "\xa0" in text else ""
         raise UserError(f"{origin}{place} is not valid YAML: {problem}.{hint}") from None
 
 

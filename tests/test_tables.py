@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from configs.errors import UserError
+from configs.yaml_text import parse_yaml
 from generation.problems import tables
 from generation.problems.tables import read_rows
 
@@ -183,6 +184,7 @@ def test_parquet(tmp_path):
         ("a.csv", CLEAN.encode("utf-16"), "Save the file as UTF-8"),
         ("a.csv", CLEAN.encode("utf-16-le"), "Save the file as UTF-8"),
         ("a.jsonl", '{"problem": "p"}\n{"problem": "q"\n{"problem": "r"}\n', "line 2: not valid JSON"),
+        ("a.jsonl", '```json\n{"problem": "p"}\n```', "line 1: .*lines of backticks"),
         ("a.jsonl", '{"problem": "p"}\n[1]\n', "line 2: found"),
         ("a.jsonl", r'{"problem": "\sqrt{2}"}', "line 1: .*Double every LaTeX backslash"),
         ("a.jsonl", r'{"problem": "p", "answer": "\frac{1}{2}"}', r"line 1: \\frac was written with one"),
@@ -209,6 +211,15 @@ def test_real_tabs_and_line_breaks_are_not_taken_for_latex(read, caplog):
 def test_one_slip_among_whole_latex_is_a_warning(read, caplog):
     pairs(read("a.jsonl", r'{"problem": "\\sqrt{2} \times 3"}'))
     assert "line 1: \\times" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [("a:\n\tb: 1\n", "not tabs"), ("```yaml\na: 1\n```\n", "backticks"), ("a: 1\nb:\xa02\nc: 3\n", "no-break")],
+)
+def test_pasted_yaml_is_refused_with_its_cause(text, hint):
+    with pytest.raises(UserError, match=hint):
+        parse_yaml(text, "a.yaml")
 
 
 def test_paths_and_limits(read, tmp_path, monkeypatch):

@@ -130,6 +130,8 @@ def _json_values(name: str, text: str, skip: Skip) -> Iterator[tuple[int, Any]]:
             end += start if own_line else 0
         except json.JSONDecodeError as error:
             fix = "Double every LaTeX backslash." if "escape" in error.msg else "Check quotes, commas and braces."
+            if text.startswith(("```", "#", "//"), error.pos) and not own_line:
+                fix = "Delete comments and lines of backticks."
             fault = UserError(f"{name}, line {line if own_line else error.lineno}: not valid JSON ({error.msg}). {fix}")
             (skip if own_line else refuse)(fault)
             end = start + len(own_line)
