@@ -24,14 +24,14 @@ from benchmarks.simulated_solver import Kind, World
 from evaluation import statistics
 from evaluation.recommendation import recommend
 from generation.labelling import spending
-from generation.labelling.evidence import Evidence, rank_types
+from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import make_label
 from generation.llm.encoding import Encoder
-from generation.paraphrasing.types import CODES
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from selector.calibration import calibrate, prior_logits
 from selector.module import weighted_loss
+from tests.worlds import CODES
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEST_SHARE, PAPER_CALLS, HOLDOUT = 998 / 7498, 39, 0.15
@@ -103,7 +103,7 @@ def random_sets(world: World, problems: Sequence[Problem], calls: int) -> list[E
 
 def fit(evidence: list[Evidence], features: torch.Tensor, scheme: str, trust: bool) -> tuple[torch.Tensor, float]:
     """Every scheme gets the same head, optimiser and early stopping. Gives all problems' logits, and the support."""
-    ranking, ties = rank_types(evidence), random.Random(0)
+    ranking, ties = rank_variants(evidence), random.Random(0)
     name = scheme.split()[0]
     labels = [make_label(one, name, 5, ties.sample(CODES, 12) if "random" in scheme else ranking) for one in evidence]
     targets, weights = torch.tensor([one.targets for one in labels]), torch.tensor([one.weights for one in labels])
@@ -164,7 +164,7 @@ def measure(
     train, test = np.split(order, [training_size(problems)])
     evidence = gather(world, [problems[row] for row in train], calls)
     logits, support = fit(evidence, features, scheme, trust)
-    fixed = [CODES.index(code) for code in rank_types(evidence)[:5]]
+    fixed = [CODES.index(code) for code in rank_variants(evidence)[:5]]
     picks = {
         "selector": logits[test].argsort(dim=1, descending=True)[:, :5].numpy(),
         "top_n": np.tile(fixed, (len(test), 1)),

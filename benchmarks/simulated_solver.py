@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from generation.paraphrasing.types import CODES
 from generation.problems.problem import Problem
+from tests.worlds import CODES
 
 Array = NDArray[np.float64]
 

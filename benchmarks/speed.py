@@ -21,12 +21,12 @@ from lightning import Trainer
 from benchmarks.measuring import MATH, measure
 from configs.loading import load_config
 from generation.labelling.evidence import Evidence
-from generation.paraphrasing.types import CODES
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from generation.strategies.selecting import Selector
 from selector.data import SelectorData
 from selector.module import DEFAULT_ENCODER, SelectorModule
+from tests.worlds import CODES, HAN
 
 BATCH = 16
 ON_GPU = torch.cuda.is_available()
@@ -34,7 +34,7 @@ Work = Callable[[], object]
 
 
 def our_training(module: SelectorModule, problems: list[Problem], folder: str, precision: str = "32-true") -> Work:
-    evidence = [Evidence(problem, given=random.sample(CODES, 5)) for problem in problems]
+    evidence = [Evidence(problem, HAN, given=random.sample(CODES, 5)) for problem in problems]
     data = SelectorData(load_config("labels.holdout=0"), module.tokenizer, lambda: evidence)
     quiet: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     trainer = Trainer(max_epochs=1, limit_val_batches=0, devices=1, precision=precision, **quiet)  # type: ignore[arg-type]

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from benchmarks.measuring import MATH, Measured, lm_eval_command, measure, parasolve
 from generation.problems.loading import load_problems
-from generation.strategies.prompts import solver_prompt
+from generation.tasks.task import Task
 from tests.simulated import Simulator
-from tests.worlds import write_jsonl
+from tests.worlds import HAN, write_jsonl
 
 CONCURRENCY, DELAY = 128, 0.5
 LIMIT = CONCURRENCY / DELAY
@@ -50,7 +50,7 @@ def main() -> None:
         )
         if not options.lm_eval:
             return
-        rows = [(solver_prompt(one, one.text), f"{one.answers[0]}.") for one in problems]
+        rows = [(Task(HAN).messages(one)[0]["content"], f"{one.answers[0]}.") for one in problems]
         command = lm_eval_command(options.lm_eval, server.url, CONCURRENCY, rows, folder)
         measure([*command, "--limit", 1])  # so that it does not pay for compiling its imports
         theirs = timed(server, "lm-eval", lambda: measure(command))

@@ -16,11 +16,11 @@ from benchmarks.selection import ENCODER, REPORTED
 from benchmarks.simulated_solver import World
 from configs.loading import load_config
 from generation.llm.meter import Meter
-from generation.paraphrasing.types import CODES
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from selector import train
 from tests.simulated import Simulator
+from tests.worlds import CODES
 
 
 def main() -> None:

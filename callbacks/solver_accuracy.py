@@ -10,11 +10,11 @@ from lightning.pytorch.loggers import WandbLogger
 from callbacks.training.ranks import on_rank_zero
 from configs.errors import UserError
 from evaluation.tracking import log_table
-from generation.paraphrasing.types import CODES
+from generation.llm.stages import Stages
 from generation.problems.problem import Problem
-from generation.runtime import Runtime
-from generation.strategies.attempts import attempt_all
-from generation.strategies.strategy import Attempt, Strategy
+from generation.strategies.attempt import Attempt
+from generation.strategies.batch import attempt_all
+from generation.strategies.strategy import Strategy
 
 log = logging.getLogger("parasolve")
 
@@ -30,12 +30,13 @@ class SolverAccuracy(Callback):
 
     def __init__(
         self,
-        runtime: Runtime,
+        stages: Stages,
         problems: Sequence[Problem],
         strategy_for: Callable[[Mapping[str, Any]], Strategy],
         baselines: Callable[[], Sequence[Strategy]] = tuple,
+        runs: int = 1,
     ) -> None:
-        self._runtime, self._problems = runtime, problems
+        self._stages, self._problems, self._runs = stages, problems, runs
         self._strategy_for, self._baselines = strategy_for, baselines
         self._baseline_metrics: dict[str, float] = {}
 
@@ -50,6 +51,11 @@ class SolverAccuracy(Callback):
         picks = picker.validation_picks()
         accuracy = on_rank_zero(lambda: self._score(trainer, picks))
         picker.log_agreed({METRIC: accuracy, **self._baseline_metrics})
+
+    def count_calls(self, picks_by_epoch: Sequence[Mapping[str, Any]]) -> None:
+        """For a dry run, which trains nothing: asks what validation would, given made-up picks for each epoch."""
+        strategies = [*self._baselines(), *map(self._strategy_for, picks_by_epoch)]
+        self._attempt(f"validate, at most {len(picks_by_epoch)} epochs", strategies, self._problems)
 
     def _score_baselines(self) -> dict[str, float]:
         strategies = self._baselines()
@@ -68,18 +74,10 @@ class SolverAccuracy(Callback):
         )
         log.info(
             "Epoch %d: solver accuracy %.1f%% on %d problems%s.",
-            trainer.current_epoch,
-            100 * accuracy,
-            len(problems),
-            others,
+            *(trainer.current_epoch, 100 * accuracy, len(problems), others),
         )
         rows = [
-            {
-                "id": one.problem.id,
-                "problem": one.problem.text,
-                "pick": _pick(one),
-                "correct": one.correct,
-            }
+            {"id": one.problem.id, "problem": one.problem.text, "pick": _pick(one), "correct": one.correct}
             for one, *_ in attempts
         ]
         for logger in trainer.loggers:
@@ -90,16 +88,17 @@ class SolverAccuracy(Callback):
     def _attempt(
         self, stage: str, strategies: Sequence[Strategy], problems: Sequence[Problem]
     ) -> list[list[list[Attempt]]]:
-        return attempt_all(self._runtime, stage, strategies, problems, self._runtime.config.validation.runs)
+        return attempt_all(self._stages, stage, strategies, problems, self._runs)
 
 
 def _pick(attempt: Attempt) -> str:
-    """A selector's types, or a rewriter's wording."""
-    return " ".join(one.type if one.type in CODES else one.text for one in attempt.shown)
+    """A rewriter's wording, or a selector's variants."""
+    question = attempt.questions[0] if attempt.questions else None
+    return question.text if question and question.text and not question.named else " ".join(attempt.variants)
 
 
 def _accuracy(attempts: list[list[Attempt]]) -> float:
     verdicts = [attempt.correct for runs in attempts for attempt in runs if attempt.correct is not None]
     if not verdicts:
-        raise UserError("The solver answered no validation problem; see failures.jsonl in out_dir.")
+        raise UserError(f"No validation problem got a verdict: {attempts[0][0].failure}.")
     return sum(verdicts) / len(verdicts)

@@ -47,6 +47,7 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
         if _is_verbatim(key):
             _set_verbatim(config, key, value)
     config.given = frozenset("variants" if key.startswith("variants.") else key for key, _ in chosen)
+    config.arguments = arguments
     config.solvers = [
         changed_role(config.solver, changes if isinstance(changes, dict) else {"model": changes})
         for changes in config.solvers

@@ -65,6 +65,7 @@ class Serve:
     first_question_only: bool = setting(False, "pass a conversation's later turns to the solver untouched")
     origins: list[str] = setting([], "the web pages that may call, such as https://app.example.com")
     reword_seconds: float = setting(60.0, "after so long without rewordings, the original is answered", low=0)
+    grace_seconds: float = setting(20.0, "when it is stopped, open requests have so long to finish", low=0)
     max_body_bytes: int = setting(1_000_000, "a larger request is refused", low=1)
     max_requests: int = setting(256, "the most requests in flight; more are refused", low=1)
     store: bool = setting(False, "keep questions' paraphrases and replies in the cache")
@@ -90,7 +91,12 @@ class Config:
     )
     grader: str = setting("auto", "auto, math_verify, contains, judge, or FILE.py:FUNCTION", path=True)
     grading: str = setting("flexible", "strict reads only a boxed answer", choices=("flexible", "strict"))
-    n: int = setting(5, "variants that a strategy uses, and that a top_n label holds", low=1, high=MAX_VARIANTS)
+    n: int = setting(
+        5,
+        "the variants or samples that a strategy uses; unset: 5, or what suits the variants",
+        low=1,
+        high=MAX_VARIANTS,
+    )
     fixed_types: list[str] = setting([], "the fixed list of variants, best first; unset: they are ranked")
     strategies: list[str] = setting([], "the strategies to compare; unset: those that suit the variants")
     benchmarks: list[str] = setting([], "several sets of problems, in place of data.test")
@@ -102,13 +108,14 @@ class Config:
     retrievers: dict[str, str] = setting({}, "retrievers.NAME gives an export a name to use in strategies")
     other_selector: str | None = setting(None, "a second selector, to compare with selector=")
     recommend: bool = setting(True, "choose a strategy on validation problems, and confirm it on the test")
-    refresh: bool = setting(False, "write this run's results and recommendation into the selector's export")
+    refresh: bool = setting(False, "write this run's results and recommendation into the export")
     strategy: str | None = setting(None, "the strategy to answer with; unset: the export's own, or else original")
     problem: str | None = setting(None, "one problem, in place of data.test", verbatim=True)
     columns: dict[str, Any] = setting(
         {}, "columns.NAME fills {NAME} in the prompt where a problem has no such column", verbatim=True
     )
     checkpoint: str | None = setting(None, "the checkpoint to export; unset: the best in out_dir")
+    preview_problems: int = setting(2, "the problems of each part whose prompts are shown", low=0)
     pilot_problems: int = setting(100, "the size of the pilot's sample", low=2)
     prompt: Prompt = field(default_factory=Prompt)
     answer: Answer = field(default_factory=Answer)
@@ -134,6 +141,12 @@ class Config:
 
     def __post_init__(self) -> None:
         self.given: frozenset[str] = frozenset()  # the keys that a recipe or the user set
+        self.arguments: tuple[str, ...] = ()  # as they were typed
+
+    @property
+    def given_n(self) -> int | None:
+        """`n`, if it was set. Otherwise each strategy takes the number that suits it."""
+        return self.n if "n" in self.given or self.n != Config.n else None
 
     @property
     def out_path(self) -> Path:

@@ -1,32 +1,45 @@
 """Parasolve from Python. Its methods block, and work in a notebook too."""
 
-from collections.abc import Sequence
+import html
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 from configs.errors import UserError
 from configs.loading import load_config
-from evaluation.results import summarise
-from evaluation.run import evaluate
+from generation.exports.adopting import as_measured, file_settings
 from generation.llm.chat import Reply
-from generation.paraphrasing.types import CODES
 from generation.problems.loading import typed_problem
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.deployment import as_measured, deployed_strategy, file_settings
 from generation.strategies.strategy import Strategy
+from generation.tasks.judge import CannotTell
 
 __all__ = ["Parasolve", "Solution", "UserError"]
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The answer to one problem, and how it was reached."""
+
     answer: str | None
     replies: list[str]  # several where the strategy votes
-    paraphrases: list[tuple[str, str]]  # the type and the text of each that the solver saw
+    paraphrases: list[tuple[str, str]]  # the variant and the text of each that the solver saw
     tokens: int
+    confidence: float | None = None  # where the strategy votes, the share of its calls that gave this answer
+    variants: list[str] = field(default_factory=list)  # those that the solver was shown
+    reply: str = ""  # the one that gave the answer
+
+
+class ResultsDict(dict[str, Any]):
+    """What results.json holds. A notebook shows it as a table."""
+
+    html = ""
+
+    def _repr_html_(self) -> str:
+        return self.html
 
 
 class Parasolve:
@@ -39,44 +52,86 @@ class Parasolve:
         self._config = as_measured(load_config(*settings, defaults=["config=", "out_dir=checkpoints/api"]))
         if self._config.dry_run:
             raise UserError("dry_run is for the commands. Use generation.solve or evaluation.run.")
-        self._strategies: dict[str | None, Strategy] = {}
-        self._runtime = Runtime(self._config)
-        self._catalogue = Catalogue(self._runtime, self._runtime.solver)
-        self._trained = self._catalogue.trained
+        self._strategies: dict[tuple[str | None, str], Strategy] = {}
+        self._runtime = Runtime(self._config, long_lived=True)
+        self._catalogue = self._runtime.catalogue()
 
     def rank_types(self, problem: str) -> dict[str, float]:
-        """The selector's score for each of the twelve types, best first."""
-        [scores] = self._trained.selector.scores([self._problem(problem).text])
-        return dict(sorted(zip(CODES, scores, strict=True), key=lambda pair: -pair[1]))
+        """The selector's score for each variant, best first."""
+        scores = self._runtime.stages.run(self._catalogue.trained.selector.score(self._problem(problem)))
+        return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
 
     def rewrite(self, question: str) -> str:
         """The rewriter's wording, or the question itself where the rewrite fails its checks."""
-        rewrite = self._runtime.stages.run(self._trained.rewriter.rewrite(self._problem(question)))
+        rewrite = self._runtime.stages.run(self._catalogue.trained.rewriter.rewrite(self._problem(question)))
         return question if rewrite.fault else rewrite.text
 
-    def solve(self, problem: str, *, strategy: str | None = None, choices: Sequence[str] = ()) -> Solution:
-        if strategy not in self._strategies:
-            self._strategies[strategy] = deployed_strategy(self._catalogue, strategy)
-        asked = typed_problem(problem, self._config.data.kind, choices)
-        attempt = self._runtime.stages.run(self._strategies[strategy].attempt(asked))
-        if attempt.failure:
+    def solve(
+        self,
+        problem: str,
+        *,
+        strategy: str | None = None,
+        choices: Sequence[str] = (),
+        columns: Mapping[str, Any] | None = None,
+    ) -> Solution:
+        """`columns` fill the other placeholders of your prompt."""
+        asked = typed_problem(problem, self._config.data.kind, choices, columns or {})
+        self._runtime.task.check_columns([asked])
+        if (key := (strategy, asked.kind)) not in self._strategies:
+            self._strategies[key] = self._catalogue.deployed(
+                strategy or self._config.strategy or "original", asked.kind
+            )
+        attempt = self._runtime.stages.run(self._strategies[key].attempt(asked))
+        if attempt.failure or attempt.chosen.reply is None:
             raise UserError(f"There is no answer: {attempt.failure}.")
-        paraphrases = [(one.type, one.text) for one in attempt.shown]
-        return Solution(attempt.answer, [reply.text for reply in attempt.replies], paraphrases, attempt.usage.tokens)
+        return Solution(
+            answer=attempt.answer,
+            replies=[reply.text for reply in attempt.replies],
+            paraphrases=[(one.type, one.text) for one in attempt.shown],
+            tokens=attempt.usage.tokens,
+            confidence=attempt.confidence,
+            variants=attempt.variants,
+            reply=attempt.chosen.reply.text,
+        )
 
-    def grade(self, reply: str, gold: str) -> bool:
-        problem = replace(typed_problem("?", self._config.data.kind), answers=(str(gold),))
-        grader = self._runtime.grader
-        return self._runtime.stages.run(grader.is_correct(problem, grader.answer(problem, Reply(reply, "stop", 0, 0))))
+    def grade(self, reply: str, gold: str, *, problem: str = "?", columns: Mapping[str, Any] | None = None) -> bool:
+        """A judge or a function of your own may need the `problem` and its `columns`."""
+        asked = replace(typed_problem(problem, self._config.data.kind, (), columns or {}), answers=(str(gold),))
+        checker, given = self._runtime.checker, Reply(reply, "stop", 0, 0)
+        try:
+            return self._runtime.stages.run(checker.grade(asked, given, checker.reader.read(asked, given)))
+        except CannotTell as failure:
+            raise UserError(f"The grader has no verdict: {failure}.") from None
 
-    def compare(self, problems: str, strategies: str | Sequence[str] = ()) -> dict[str, Any]:
-        """What evaluation.run would write to results.json. `problems` is a file, a benchmark or a Hub id."""
+    def compare(
+        self, problems: str, strategies: str | Sequence[str] = (), *, out_dir: str | Path | None = None
+    ) -> dict[str, Any]:
+        """What evaluation.run would write to results.json. `problems` is a file, a benchmark or a Hub id.
+
+        With `out_dir`, that file is written there, with attempts.jsonl and report.html.
+        """
+        from evaluation.comparing import run_experiment
+        from evaluation.experiment import Experiment
+        from evaluation.presenting import save, table_cells
+
         config = deepcopy(self._config)
         named = [strategies] if isinstance(strategies, str) else list(strategies)
         config.data = file_settings(config)
         config.benchmarks, config.strategies = [str(problems)], named or config.strategies
-        outcomes, notes = evaluate(config, self._runtime)
-        return summarise(outcomes, config, notes)
+        with Experiment(config, self._runtime.stages) as experiment:
+            run_experiment(config, self._runtime, experiment)
+            results = experiment.results()
+            if out_dir is not None:
+                save(results, experiment.attempt_rows(), Path(out_dir).expanduser())
+        found = ResultsDict(results.as_json())
+        sentences = [*results.warnings, results.finding, *(one.advice for one in results.recommendations)]
+        found.html = "".join(
+            [
+                *(f"<p>{html.escape(sentence)}</p>" for sentence in sentences),
+                *(_html_table(" on ".join(title), table_cells(rows)) for title, rows in results.tables().items()),
+            ]
+        )
+        return found
 
     def close(self) -> None:
         self._runtime.close()
@@ -89,3 +144,9 @@ class Parasolve:
 
     def _problem(self, text: str) -> Problem:
         return typed_problem(text, self._config.data.kind)
+
+
+def _html_table(caption: str, columns: Mapping[str, Sequence[str]]) -> str:
+    rows = [("th", list(columns)), *(("td", cells) for cells in zip(*columns.values(), strict=True))]
+    lines = ("".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) for tag, cells in rows)
+    return f"<table><caption>{html.escape(caption)}</caption>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

@@ -1,6 +1,7 @@
 """Grades the saved replies in replies=FILE (columns gold and response), and prints the rows with `correct` set."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from configs.command import run_command
@@ -15,9 +16,11 @@ from generation.problems.problem import Problem
 from generation.problems.rows import Row, canonical
 from generation.problems.tables import read_rows
 from generation.runtime import Runtime
+from generation.tasks.judge import CannotTell
 
 log = logging.getLogger("parasolve")
 
+KEYS = ["replies", "grader", "grading", "answer", "data.kind", "data.columns"]
 # Beside one of these, a column named `answer` is what a model answered.
 GOLD_COLUMNS = ("gold", "gold_answer", "ground_truth", "target")
 REPLY_COLUMNS = ("response", "reply", "completion", "output", "model_output", "model_outputs", "generated_text")
@@ -34,18 +37,22 @@ def main(config: Config) -> None:
             row, problem = job
             text = row.get(row.column(*REPLY_COLUMNS) or "response")
             reply = Reply("" if text is None else str(text), str(row.get("finish_reason") or "stop"), 0, 0)
-            answer = runtime.grader.answer(problem, reply)
-            if answer is None:
+            answer = runtime.checker.read(problem, reply)
+            if answer is None and runtime.task.grading.needs_an_answer:
                 unanswered.append(row.where)
-            return await runtime.grader.is_correct(problem, answer) if problem.answers else None
+            with suppress(CannotTell):
+                return await runtime.checker.grade(problem, reply, answer) if problem.answers else None
+            return None
 
         verdicts = runtime.stages.map("grade", grade, list(zip(rows, problems, strict=True)))
+    if config.dry_run:
+        return
     for row, verdict in zip(rows, verdicts, strict=True):
         cells = {name: value for name, value in row.cells.items() if canonical(name) != "correct"}
         print(json_line(cells | {"correct": verdict}))
     skipped = verdicts.count(None)
     log.info(
-        "Graded as data.kind=%s: %d of %d are correct; %d more have no usable gold.",
+        "Graded as data.kind=%s: %d of %d are correct; %d more have no usable gold or no verdict.",
         *(problems[0].kind, verdicts.count(True), len(rows) - skipped, skipped),
     )
     if unanswered:

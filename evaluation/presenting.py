@@ -1,86 +1,84 @@
-"""Shows and stores results: the terminal table, the files and the W&B tables."""
+"""Shows and stores results: the terminal's tables, the files and the W&B tables."""
 
 import logging
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
-from evaluation.experiment import Outcome
-from evaluation.finding import interval, points
+from configs.command import printable
+from evaluation.finding import dollars, interval, points, remarks, seconds
 from evaluation.report.page import write_report
-from evaluation.results import attempt_rows
+from evaluation.results import Results, Row
 from evaluation.tracking import log_table
 from generation.outputs import write_json, write_rows
 
 log = logging.getLogger("parasolve")
 
-SAMPLE_NOTE = "The bundled sample is model-written. It shows the workflow, and is too small to show a gain."
 
-
-def present(results: dict[str, Any], outcomes: Sequence[Outcome], out_dir: Path, wandb_run: Any) -> None:
-    attempts = list(attempt_rows(outcomes))
-    write_rows(out_dir / "attempts.jsonl", attempts)
-    write_json(out_dir / "results.json", results)
+def present(results: Results, attempts: Iterable[dict[str, Any]], out_dir: Path, wandb_run: Any) -> None:
+    save(results, attempts, out_dir)
     print_results(results)
-    write_report(out_dir / "report.html", results, attempts)
     log.info("The report is %s.", out_dir / "report.html")
-    log_table(wandb_run, "results", results["rows"])
-    log_table(wandb_run, "comparisons", results["comparisons"])
+    log_table(wandb_run, "results", [asdict(row) for row in results.rows])
+    log_table(wandb_run, "comparisons", [asdict(row) for row in results.comparisons])
 
 
-def print_results(results: dict[str, Any]) -> None:
+def save(results: Results, attempts: Iterable[dict[str, Any]], out_dir: Path) -> None:
+    write_rows(out_dir / "attempts.jsonl", attempts)
+    write_json(out_dir / "results.json", results.as_json())
+    write_report(out_dir / "report.html", results, out_dir / "attempts.jsonl")
+
+
+def table_cells(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """A table's cells by their heading. A column that has nothing to show is left out."""
+
+    def cells(row: Row) -> dict[str, str]:
+        spread = "" if row.accuracy_sd is None else f" ±{100 * row.accuracy_sd:.1f}"
+        change = {"gain": points(row.delta), "95% interval": interval(row.ci95), "verdict": row.verdict}
+        tokens = {"tokens in": row.prompt_tokens_per_problem, "tokens out": row.completion_tokens_per_problem}
+        return {
+            "strategy": row.strategy,
+            "accuracy %": f"{100 * row.accuracy:.1f}{spread}",
+            **{heading: "" if row.is_baseline else text for heading, text in change.items()},
+            "calls": f"{row.calls_per_problem:.1f}",
+            **{heading: f"{count:,.0f}" if count else "" for heading, count in tokens.items()},
+            "price": dollars(row.dollars_per_problem),
+            "median": seconds(row.median_seconds),
+            "95th pct": seconds(row.p95_seconds),
+        }
+
+    by_row = [cells(row) for row in rows]
+    columns = {heading: [row[heading] for row in by_row] for heading in by_row[0]}
+    return {heading: column for heading, column in columns.items() if any(column)}
+
+
+def print_results(results: Results) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
-    for (solver, benchmark), rows in groupby(results["rows"], lambda row: (row["solver"], row["benchmark"])):
-        console.print(f"\n{solver} on {benchmark}")
-        table = Table("strategy", box=None)
-        for heading in ("accuracy %", "gain", "95% interval", "verdict", "fixed", "broken", "tokens", "cost"):
-            table.add_column(heading, justify="right")
-        remarks = []
-        for row in rows:
-            spread = "" if row["accuracy_sd"] is None else f" ±{100 * row['accuracy_sd']:.1f}"
-            change = [
-                points(row["delta"]),
-                interval(row),
-                row["verdict"],
-                str(row["fixed"]),
-                str(row["broken"]),
-            ]
-            table.add_row(
-                row["strategy"],
-                f"{100 * row['accuracy']:.1f}{spread}",
-                *([""] * len(change) if row["strategy"] == "original" else change),
-                f"{row['tokens_per_problem']:,.0f}",
-                f"${row['dollars']:,.2f}",
-            )
-            if said := _remarks(row):
-                remarks.append(f"{row['strategy']}: {'; '.join(said)}.")
-        for row in results["comparisons"]:
-            if (row["solver"], row["benchmark"]) == (solver, benchmark):
-                change_text = f"{points(row['delta'])} ({interval(row)}), {row['verdict']}"
-                remarks.append(f"{row['strategy']} against {row['against']}: {change_text}.")
-        console.print(table, *remarks, sep="\n")
-    console.print("", results["finding"], *results["notes"], sep="\n", soft_wrap=True)
 
+    def say(*lines: str) -> None:
+        for line in lines:
+            console.print(printable(line), soft_wrap=True)
 
-def _remarks(row: dict[str, Any]) -> list[str]:
-    remarks = list(row["flags"])
-    if row["failed"]:
-        remarks.append(f"{row['failed']} attempts failed and are not scored")
-    if row["left_out"]:
-        remarks.append(f"{row['left_out']} rewordings failed their checks and were left out")
-    if abs(row["delta_from_missing"]) >= 0.005:
-        remarks.append(f"{points(row['delta_from_missing'])} of its gain is in missing or cut-off answers")
-    if row["leaked_problems"] and row["delta_without_leaks"] is not None:
-        leaks = f"the {row['leaked_problems']} problems whose rewording leaks the answer"
-        remarks.append(f"{points(row['delta_without_leaks'])} without {leaks}")
-    if row["verdict"] == "unclear" and row["ci95"][0] * row["ci95"][1] > 0:
-        remarks.append("its interval leaves out zero, but the verdict also allows for the number of comparisons")
-    if row["problems_to_settle"]:
-        remarks.append(f"about {row['problems_to_settle']:,} problems would settle it")
-    return remarks
+    say(*(f"Warning: {warning}" for warning in results.warnings))
+    for (solver, benchmark), rows in results.tables().items():
+        say("", f"{solver} on {benchmark}. Gains are in points, and costs and times are for one problem.")
+        columns, table = table_cells(rows), Table(box=None)
+        for heading in columns:
+            table.add_column(heading, justify="left" if heading == "strategy" else "right", overflow="fold")
+        for cells in zip(*columns.values(), strict=True):
+            table.add_row(*map(printable, cells))
+        console.print(table)
+        say(*(f"{row.strategy}: {'; '.join(said)}." for row in rows if (said := remarks(row))))
+        for one in results.comparisons:
+            if (one.solver, one.benchmark) == (solver, benchmark):
+                say(f"{one.strategy} against {one.against}: {points(one.delta)} ({interval(one.ci95)}), {one.verdict}.")
+    say("", results.finding, *results.notes)
+    for chosen in results.recommendations:
+        where = f" for {chosen.solver} on {chosen.benchmark}" if len(results.recommendations) > 1 else ""
+        say("", f"Recommendation{where}: {chosen.advice}", f"To serve it: {chosen.command}")

@@ -1,147 +1,166 @@
-"""Turns attempts into `results.json`: figures, verdicts, and the finding in a sentence."""
+"""The records of an experiment's results. results.json, the terminal, the report and the model card all show these.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
+Accuracies and gains are fractions, and a gain is against the table's baseline: the original, or the best variant
+where a log has no original.
+"""
 
-import numpy as np
-
-from configs.errors import UserError
-from configs.schema import Config
-from evaluation import statistics
-from evaluation.experiment import Outcome
-from evaluation.finding import state_finding
-from evaluation.statistics import Difference, mean_of, problem_means
-from generation.exports import prompts_hash
-from generation.grading.grader import grader_version
-from generation.llm.cache import digest
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 FORMAT = 1
-# Beside the original, a selector must show that it beats choosing with no model at all.
-RIVALS = {"selector": ("top_n", "random_n")}
-Row = dict[str, Any]
+Verdict = Literal["better", "worse", "unclear"]
 
 
-def summarise(outcomes: Sequence[Outcome], config: Config, notes: Sequence[str] = ()) -> dict[str, Any]:
-    pairs = [(one, other) for one in outcomes for other in outcomes if _is_compared(one, other)]
-    differences = [statistics.paired_difference(problem_means(one.scores - other.scores)) for one, other in pairs]
-    # The original's row against itself tests nothing, so it takes no part in the correction.
-    tests = [index for index, (one, other) in enumerate(pairs) if one is not other]
-    adjusted = dict(zip(tests, statistics.holm([differences[index].p_value for index in tests]), strict=True))
-    rows, comparisons = [], []
-    for index, ((one, other), difference) in enumerate(zip(pairs, differences, strict=True)):
-        comparison = _comparison(one, other, difference, adjusted.get(index, 1.0), max(1, len(tests)))
-        if str(other.name) == "original":
-            rows.append(comparison | _figures(one))
-        else:
-            comparisons.append(comparison)
-    return {
-        "format": FORMAT,
-        "finding": state_finding(rows, comparisons),
-        "notes": list(notes),
-        "rows": rows,
-        "comparisons": comparisons,
-        "hashes": {
-            "prompts": prompts_hash(),
-            "grader": grader_version(),
-            "data": {one.benchmark: _data_hash(one) for one in outcomes if str(one.name) == "original"},
-        },
-        "settings": asdict(config),
-    }
+@dataclass(kw_only=True)
+class Comparison:
+    """One strategy against another, on the problems and runs that both have a verdict for."""
+
+    solver: str
+    benchmark: str
+    strategy: str
+    against: str
+    problems: int
+    delta: float
+    ci95: list[float]
+    p_value: float
+    p_adjusted: float  # for the number of comparisons in the experiment
+    verdict: Verdict
+    against_accuracy: float | None  # the other strategy's, on these same problems
+    extra_trouble: float  # how much more of its calls failed or were retried than of the other's, as a share
+    withheld: bool  # the verdict is unclear only because those calls could explain the difference
+    fixed: int  # problems that it answers more often than the other
+    broken: int  # problems that it answers less often
+    delta_from_missing: float  # the part of the gain that comes from missing or cut-off answers
+    delta_without_leaks: float | None  # on the problems where no rewording states the answer
+    leaked_problems: int
+    problems_to_settle: int | None  # about how many problems would give an unclear difference a verdict
 
 
-def attempt_rows(outcomes: Sequence[Outcome]) -> Iterator[Row]:
-    for outcome in outcomes:
-        for attempt in (attempt for runs in outcome.attempts for attempt in runs):
-            problem = attempt.problem
-            yield {
-                "format": FORMAT,
-                **_labels(outcome),
-                "id": problem.id,
-                "run": attempt.run,
-                "problem": problem.text,
-                "choices": list(problem.choices),
-                "gold": list(problem.answers),
-                "subject": problem.subject,
-                "level": problem.level,
-                **attempt.row(),
-                "correct": attempt.correct,
-                "leaked": attempt.leaked,
-            }
+@dataclass(kw_only=True)
+class ConfidenceLevel:
+    """The attempts of a voting strategy in which the same share of the calls gave the winning answer."""
+
+    confidence: float
+    share: float  # of all its attempts
+    attempts: int
+    accuracy: float
 
 
-def _is_compared(one: Outcome, other: Outcome) -> bool:
-    if (one.solver, one.benchmark) != (other.solver, other.benchmark):
-        return False
-    is_rival = other.name.method in RIVALS.get(one.name.method, ()) and other.n == one.n
-    is_examples_alone = other.name.method == "original" and one is not other
-    same_examples = one.name.retriever == other.name.retriever
-    return str(other.name) == "original" or (same_examples and (is_rival or is_examples_alone))
+@dataclass(kw_only=True)
+class AgainstVoting:
+    """A strategy beside the plain vote that spends about the same tokens. It describes, and gives no verdict."""
+
+    strategy: str
+    tokens_per_problem: float
+    delta: float
+    ci95: list[float]
 
 
-def _labels(outcome: Outcome) -> Row:
-    return {"solver": outcome.solver, "benchmark": outcome.benchmark, "strategy": str(outcome.name)}
+@dataclass(kw_only=True)
+class Row(Comparison):
+    """A strategy's own figures, beside its comparison with the baseline. Costs are for one problem."""
+
+    method: str
+    n: int | None
+    type: str | None
+    title: str
+    description: str
+    is_baseline: bool
+    hindsight: bool  # it sees the gold answer, so nobody can use it
+    accuracy: float  # on the same problems as `against_accuracy`
+    run_accuracies: list[float]
+    accuracy_sd: float | None
+    calls_per_problem: float
+    tokens_per_problem: float  # 0 where a log records no tokens
+    prompt_tokens_per_problem: float
+    completion_tokens_per_problem: float
+    dollars: float  # for all the problems, once
+    dollars_per_problem: float | None  # None where no model has a price
+    median_seconds: float | None  # along the longest chain of calls; None where no attempt was timed
+    p95_seconds: float | None
+    untimed: int  # attempts with a reply whose time was not recorded
+    attempts: int
+    no_answer: int
+    cut_off: int
+    failed: int  # attempts with no verdict
+    failed_calls: int
+    retried_calls: int
+    left_out: int  # rewordings that failed their checks
+    flags: list[str]  # caveats in words
+    by_subject: dict[str, dict[str, float]]
+    by_level: dict[str, dict[str, float]]
+    by_confidence: list[ConfidenceLevel]
+    picks: dict[str, float]  # the share of attempts that showed the solver each variant
+    against_voting: AgainstVoting | None = None
 
 
-def _comparison(one: Outcome, other: Outcome, difference: Difference, adjusted_p: float, tests: int) -> Row:
-    changes = one.scores - other.scores
-    by_problem = problem_means(changes)
-    leaked = (one.leaked + other.leaked).any(axis=1)
-    verdict = statistics.verdict(difference, adjusted_p)
-    is_open = verdict == "unclear" and one is not other and difference.problems > 0
-    return {
-        **_labels(one),
-        "against": str(other.name),
-        "problems": difference.problems,
-        "delta": difference.delta,
-        "ci95": [0.0, 0.0] if one is other else list(difference.ci95),
-        "p_value": difference.p_value,
-        "p_adjusted": adjusted_p,
-        "verdict": verdict,
-        "fixed": int((by_problem > 0).sum()),
-        "broken": int((by_problem < 0).sum()),
-        "delta_from_missing": mean_of(changes * (one.unanswered + other.unanswered > 0)) or 0.0,
-        "delta_without_leaks": mean_of(changes[~leaked]),
-        "leaked_problems": int(leaked.sum()),
-        "problems_to_settle": statistics.problems_to_settle(difference, tests) if is_open else None,
-    }
+@dataclass(kw_only=True)
+class Recommendation:
+    """What to serve. The gain is on the problems that confirmed it, which took no part in choosing it."""
+
+    solver: str
+    benchmark: str
+    strategy: str
+    title: str
+    baseline: str
+    delta: float
+    ci95: list[float]
+    problems: int
+    tokens_per_problem: float
+    token_ratio: float  # to the baseline's; of calls, where tokens are unknown
+    dollars_per_problem: float | None
+    median_seconds: float | None
+    finalists: list[str]  # what the validation problems put forward
+    advice: str  # in sentences, with no path or address, since an export carries it
+    command: str = ""
 
 
-def _figures(outcome: Outcome) -> Row:
-    attempts = [attempt for runs in outcome.attempts for attempt in runs]
-    graded = [attempt for attempt in attempts if attempt.correct is not None]
-    if not graded:
-        raise UserError(f"{outcome.name} has no graded attempt on {outcome.benchmark}: {attempts[0].failure}.")
-    runs = [mean for run in outcome.scores.T if (mean := mean_of(run[:, None])) is not None]
-    return {
-        "method": outcome.name.method,
-        "n": outcome.n,
-        "type": outcome.name.type,
-        "accuracy": mean_of(outcome.scores),
-        "run_accuracies": runs,
-        "accuracy_sd": float(np.std(runs, ddof=1)) if len(runs) > 1 else None,
-        "tokens_per_problem": sum(attempt.usage.tokens for attempt in graded) / len(graded),
-        "dollars": sum(attempt.usage.dollars for attempt in attempts) / outcome.scores.shape[1],
-        "attempts": len(attempts),
-        "no_answer": sum(attempt.answer is None for attempt in graded),
-        "cut_off": sum(attempt.cut_off for attempt in graded),
-        "failed": len(attempts) - len(graded),
-        "left_out": sum(len(attempt.plan.paraphrases) - len(attempt.shown) for attempt in attempts),
-        "flags": outcome.flags,
-        "by_subject": _breakdown(outcome, "subject"),
-        "by_level": _breakdown(outcome, "level"),
-    }
+@dataclass(kw_only=True)
+class VariantEffect:
+    """What a variant is and, where it has been tried alone, how it did."""
+
+    name: str
+    title: str
+    description: str
+    problems: int = 0
+    accuracy: float | None = None
+    effect: float | None = None
+    ci95: list[float] | None = None
+    against: str | None = None  # "original", or "the average variant"
 
 
-def _breakdown(outcome: Outcome, field: str) -> Row:
-    groups: dict[str, list[int]] = {}
-    for index, runs in enumerate(outcome.attempts):
-        if group := getattr(runs[0].problem, field):
-            groups.setdefault(group, []).append(index)
-    means = {group: problem_means(outcome.scores[groups[group]]) for group in sorted(groups)}
-    return {group: {"accuracy": float(m.mean()), "problems": len(m)} for group, m in means.items() if len(m)}
+@dataclass(kw_only=True)
+class TrainingSummary:
+    """What a training run trained on, and how its metrics went."""
+
+    kind: str
+    base_model: str
+    data: dict[str, str]  # train, val and test, each in words
+    trained_on: int  # problems
+    monitor: str  # the metric that chose the checkpoint
+    curves: dict[str, list[tuple[int, float]]]  # for each metric, its value at each epoch
 
 
-def _data_hash(outcome: Outcome) -> str:
-    problems = (runs[0].problem for runs in outcome.attempts)
-    return digest(sorted((one.text, one.choices, one.answers) for one in problems)).hex()[:16]
+@dataclass(kw_only=True)
+class Results:
+    finding: str
+    rows: list[Row]
+    comparisons: list[Comparison]  # with rivals other than the baseline
+    recommendations: list[Recommendation] = field(default_factory=list)  # one for each solver and benchmark
+    warnings: list[str] = field(default_factory=list)  # to be read before anything else
+    notes: list[str] = field(default_factory=list)
+    variants: list[VariantEffect] = field(default_factory=list)  # the most helpful first
+    training: TrainingSummary | None = None
+    replayed: bool = False  # the attempts come from a log, and no model was called
+    hashes: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+    def tables(self) -> dict[tuple[str, str], list[Row]]:
+        """The rows for each solver and benchmark, with the baseline first."""
+        found: dict[tuple[str, str], list[Row]] = {}
+        for row in self.rows:
+            found.setdefault((row.solver, row.benchmark), []).append(row)
+        return found

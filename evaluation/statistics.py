@@ -1,4 +1,4 @@
-"""Paired comparisons of two strategies. The unit is the problem: its runs are not independent."""
+"""Paired comparisons of two strategies. The unit is the problem, or its group: runs are not independent."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
+
+from evaluation.results import Verdict
 
 ALPHA = 0.05
 POWER = 0.8
@@ -22,7 +24,7 @@ class Difference(NamedTuple):
     delta: float
     ci95: tuple[float, float]
     p_value: float
-    spread: float  # the standard deviation over problems
+    spread: float  # the standard deviation over problems, widened by what related problems have in common
 
 
 def problem_means(scores: Scores) -> Scores:
@@ -35,29 +37,51 @@ def mean_of(scores: Scores) -> float | None:
     return float(means.mean()) if len(means) else None
 
 
-def paired_difference(differences: Scores, resamples: int = RESAMPLES, flips: int = SIGN_FLIPS) -> Difference:
+def paired_difference(
+    differences: Scores, resamples: int = RESAMPLES, flips: int = SIGN_FLIPS, groups: Sequence[str | None] = ()
+) -> Difference:
     """From one difference for each problem: a bootstrap interval and a two-sided sign-flip test.
 
-    Differences take few values, so drawing how often each occurs is the same as drawing problems, and quicker.
+    Problems of one group are drawn, and flipped, together. Groups' sums take few values, so drawing how often each
+    value occurs is the same as drawing groups, and quicker.
     """
-    size = len(differences)
-    if size < 2:
-        return Difference(size, float(differences.sum()), (-1.0, 1.0), 1.0, 0.5)
+    sums, sizes = _by_group(differences, groups)
+    units, problems = len(sums), len(differences)
+    if units < 2:
+        return Difference(problems, float(differences.mean()) if problems else 0.0, (-1.0, 1.0), 1.0, 0.5)
     random = np.random.default_rng(0)
     delta = float(differences.mean())
-    values, counts = np.unique(differences.round(9), return_counts=True)
-    means = random.multinomial(size, counts / size, resamples) @ values / size
+    kinds, counts = np.unique(np.column_stack([sums.round(9), sizes]), axis=0, return_counts=True)
+    totals = random.multinomial(units, counts / units, resamples) @ kinds
     # Plain percentiles are too narrow on few problems; this widens them as Student's t would.
-    tail = stats.norm.cdf(stats.t.ppf(ALPHA / 2, size - 1) * math.sqrt(size / (size - 1)))
-    low, high = np.quantile(means, [tail, 1 - tail])
-    if len(values) == 1:  # resampling sees no spread, so take the rule of three
-        low, high = max(-1.0, delta - 3 / size), min(1.0, delta + 3 / size)
+    tail = stats.norm.cdf(stats.t.ppf(ALPHA / 2, units - 1) * math.sqrt(units / (units - 1)))
+    low, high = np.quantile(totals[:, 0] / totals[:, 1], [tail, 1 - tail])
+    if high - low < 1e-9:  # resampling sees no spread, so take the rule of three
+        low, high = max(-1.0, delta - 3 / units), min(1.0, delta + 3 / units)
 
-    sizes, counts = np.unique(np.abs(differences.round(9)), return_counts=True)
-    sums = (2 * random.binomial(counts, 0.5, (flips, len(sizes))) - counts) @ sizes
-    as_extreme = np.count_nonzero(np.abs(sums) >= abs(differences.sum()) - 1e-6)
-    spread = float(differences.std(ddof=1))
-    return Difference(size, delta, (float(low), float(high)), (as_extreme + 1) / (flips + 1), spread)
+    magnitudes, counts = np.unique(np.abs(sums.round(9)), return_counts=True)
+    as_extreme = 0
+    for start in range(0, flips, RESAMPLES):
+        flipped = (2 * random.binomial(counts, 0.5, (min(RESAMPLES, flips - start), len(counts))) - counts) @ magnitudes
+        as_extreme += int(np.count_nonzero(np.abs(flipped) >= abs(differences.sum()) - 1e-6))
+    spread = standard_error(differences, groups) * math.sqrt(problems)
+    return Difference(problems, delta, (float(low), float(high)), (as_extreme + 1) / (flips + 1), spread)
+
+
+def standard_error(values: Scores, groups: Sequence[str | None] = ()) -> float:
+    """The standard error of the mean, clustered by group: sqrt(k / (k - 1) * sum of squared group residuals) / n."""
+    residuals, _ = _by_group(values - values.mean(), groups)
+    units = len(residuals)
+    return math.sqrt(units / (units - 1) * float(np.square(residuals).sum())) / len(values) if units > 1 else math.inf
+
+
+def _by_group(values: Scores, groups: Sequence[str | None]) -> tuple[Scores, Scores]:
+    """The sum and the number of the values in each group. A problem with no group is one of its own."""
+    if not any(groups):
+        return values, np.ones(len(values))
+    numbers: dict[object, int] = {}
+    members = [numbers.setdefault(group or index, len(numbers)) for index, group in enumerate(groups)]
+    return np.bincount(members, values).astype(float), np.bincount(members).astype(float)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -68,11 +92,20 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def verdict(difference: Difference, adjusted_p: float) -> str:
+def verdict(difference: Difference, adjusted_p: float) -> Verdict:
     low, high = difference.ci95
     if adjusted_p > ALPHA or low <= 0 <= high:
         return "unclear"
     return "better" if difference.delta > 0 else "worse"
+
+
+def detectable_gain(problems: int, runs: int) -> float:
+    """The gain that a test of this size would show four times in five, before anything is known of the strategies.
+
+    It assumes that two strategies disagree on a fifth of single attempts, and that more runs average out most of that.
+    """
+    spread = math.sqrt(0.05 + 0.15 / runs)
+    return min(1.0, float(stats.norm.isf(ALPHA / 2) + stats.norm.ppf(POWER)) * spread / math.sqrt(problems))
 
 
 def problems_to_settle(difference: Difference, comparisons: int) -> int:

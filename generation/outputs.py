@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
@@ -13,6 +14,21 @@ from typing import Any, TextIO
 from configs.errors import UserError
 
 log = logging.getLogger("parasolve")
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A run's out_dir. In a dry run it `discards` what is written to it."""
+
+    path: Path
+    discards: bool = False
+
+    def write_rows(self, name: str, rows: Iterable[dict[str, Any]], about: str = "") -> None:
+        """Writes a JSON Lines file and, given `about`, says what it holds."""
+        if not self.discards:
+            write_rows(self.path / name, rows)
+            if about:
+                log.info("Wrote %s to %s.", about, self.path / name)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Paraphrases each problem of data.train in twelve ways, checks them, and writes out_dir/paraphrases.jsonl."""
+"""Paraphrases each problem of data.train for every variant that rewords, and writes out_dir/paraphrases.jsonl."""
 
 from configs.command import run_command
 from configs.schema import Config
@@ -6,11 +6,13 @@ from generation.paraphrasing.stage import paraphrase_all, save_paraphrases
 from generation.problems.parts import load_part
 from generation.runtime import Runtime
 
+KEYS = ["data.train", "out_dir", "variants", "verify", "dry_run", "paraphraser"]
+
 
 def main(config: Config) -> None:
     problems = load_part(config.data, "train", need_gold=False)
     with Runtime(config) as runtime:
-        save_paraphrases(runtime, paraphrase_all(runtime, problems))
+        save_paraphrases(runtime.out, paraphrase_all(runtime.stages, runtime.paraphraser, problems))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from generation.runtime import Runtime
 
 log = logging.getLogger("parasolve")
 
+KEYS = ["data.train", "out_dir", "verify", "paraphraser"]
+
 
 def agreement(reviews: Sequence[Review]) -> dict[str, Any]:
     """The share of verdicts on which the person and the judge agree, where both gave one."""
@@ -38,10 +40,10 @@ def agreement(reviews: Sequence[Review]) -> dict[str, Any]:
 
 def main(config: Config) -> None:
     problems = load_part(config.data, "train", need_gold=False)
-    reviews = read_reviews(review_path(config))
     with Runtime(config) as runtime:
-        entries = paraphrase_all(runtime, problems)
-        save_paraphrases(runtime, entries)
+        reviews = read_reviews(review_path(config.verify.reviews, config.out_path), runtime.task.variants)
+        entries = paraphrase_all(runtime.stages, runtime.paraphraser, problems)
+        save_paraphrases(runtime.out, entries)
     if config.dry_run:
         return
     if reviews:

@@ -1,51 +1,141 @@
-"""Builds, from a Config, the parts that a run shares."""
+"""Builds, from a Config, the parts that a run shares. Everything below it takes only the parts that it uses."""
 
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
+from configs.errors import UserError
+from configs.loading import changed_role
+from configs.roles import DEFAULT_PARAPHRASER, Role, check_role
 from configs.schema import Config
-from generation.grading.grader import Grader
+from generation.exports.adopting import warn_if_measured_otherwise
+from generation.exports.record import public_name
 from generation.llm.dry_run import print_estimate
-from generation.llm.model import LanguageModel
+from generation.llm.model import UNKNOWN_SERVER, LanguageModel
 from generation.llm.models import Models
 from generation.llm.stages import Stages
+from generation.outputs import OutputFolder
 from generation.paraphrasing.paraphraser import Paraphraser
+from generation.paraphrasing.reviews import review_path
 from generation.paraphrasing.supplied import supplied_paraphrases
-from generation.sample.bundled import bundled_replies
+from generation.problems.parts import Parts
+from generation.problems.problem import Problem
+from generation.sample.bundled import bundled_paraphrases, bundled_replies
+from generation.strategies.attempt_log import AttemptLog
+from generation.strategies.catalogue import Catalogue
+from generation.strategies.recorded import RecordedResponder
+from generation.strategies.responder import LiveResponder
+from generation.strategies.trained import TrainedModels
+from generation.strategies.trials import Trials
+from generation.tasks.answers import AnswerReader
+from generation.tasks.checker import AnswerChecker
+from generation.tasks.task import Task
+from generation.tasks.variants import ORIGINAL, Variants, read_variants
 
 
 class Runtime:
-    """Use it in a `with` block: leaving it stops any vLLM that it started."""
+    """Use it in a `with` block: leaving it stops any vLLM that it started.
 
-    def __init__(self, config: Config, *, serving: bool = False) -> None:
-        self.config, self.out_dir = config, config.out_path
+    A runtime that is `long_lived` remembers no paraphrase, and one that is `serving` has a client waiting too.
+    """
+
+    def __init__(self, config: Config, *, serving: bool = False, long_lived: bool = False) -> None:
+        self.config, self.out = config, OutputFolder(config.out_path, discards=config.dry_run)
+        self._remembers = not (serving or long_lived)
+        self.attempt_log = _attempt_log(config)
+        self.task = Task.from_config(config, self.attempt_log.variants if self.attempt_log else None)
         cache_dir = Path(config.cache_dir).expanduser() if config.serve.store or not serving else None
         self.models = Models(
             cache_dir, config.out_path, config.budget, config.seed, config.dry_run, serving, bundled_replies
         )
         roles = (config.solver, config.paraphraser, *config.solvers)
         self.stages = Stages(self.models, max(role.concurrency for role in roles))
+        self._solvers: dict[str, LanguageModel] = {}
 
     @cached_property
-    def grader(self) -> Grader:
-        return Grader(self.models.cache, flexible=self.config.grading == "flexible")
+    def checker(self) -> AnswerChecker:
+        reader = AnswerReader(self.task.grading, self.models.cache)
+        checker = AnswerChecker(reader, lambda: self.models.get("verifier", self.config.verifier))
+        self.stages.after_each.append(checker.warn)
+        return checker
 
     @cached_property
     def solver(self) -> LanguageModel:
-        return self.models.get("solver", self.config.solver)
+        return self._solver_model(self.config.solver)
 
     @cached_property
     def paraphraser(self) -> Paraphraser:
+        return self.paraphraser_for(self.task.variants)
+
+    def paraphraser_for(self, variants: Variants) -> Paraphraser:
         config = self.config
         judge = self.models.get("verifier", config.verifier) if config.verify.judge else None
         writer = self.models.get("paraphraser", config.paraphraser)
         writer.needed_next += [judge] if judge else []
-        return Paraphraser(writer, judge, config.verify.regenerations, supplied_paraphrases(config))
+        is_default = (config.paraphraser.backend, config.paraphraser.model) == ("transformers", DEFAULT_PARAPHRASER)
+        bundled = bundled_paraphrases() if is_default and not config.data.paraphrases else ()
+        reviews = review_path(config.verify.reviews, config.out_path)
+        supplied = supplied_paraphrases(variants, reviews, config.data.paraphrases, bundled)
+        return Paraphraser(variants, writer, judge, config.verify.regenerations, supplied, self._remembers)
+
+    def catalogue(self, solver: Role | None = None, solver_name: str = "", **exports: Any) -> Catalogue:
+        """The strategies for a solver. `exports` take the place of the settings' own, as in selector=FOLDER."""
+        config, role = self.config, solver or self.config.solver
+        responder: LiveResponder | RecordedResponder
+        models = {} if self.attempt_log else self._variant_models(role)
+
+        @cache
+        def paraphraser() -> Paraphraser:
+            # A solver that cannot be used is found before the paraphrases are paid for.
+            waiting = self.paraphraser.writer.needed_next
+            waiting += [model for model in models.values() if model not in waiting]
+            return self.paraphraser
+
+        if self.attempt_log:
+            responder = RecordedResponder(self.attempt_log, self.checker, role)
+            solver_name = solver_name or public_name(
+                role.model if "solver.model" in config.given else str(config.data.attempts)
+            )
+            trials = config.labels.trials if "labels.trials" in config.given else self.attempt_log.most_samples
+        else:
+            responder, trials = LiveResponder(self.task, models, paraphraser, self.checker), config.labels.trials
+        sources = {kind: getattr(config, kind) for kind in ("selector", "rewriter", "lora")} | exports
+        on_load = partial(warn_if_measured_otherwise, solver=role, prompt=self.task.prompt)
+        trained = TrainedModels(
+            sources, exports.get("retrievers", config.retrievers), self.models, None if self.attempt_log else on_load
+        )
+        catalogue = Catalogue(
+            *(self.task, responder, self.checker, paraphraser, trained, Trials(responder, self.checker, trials)),
+            solver_name=solver_name or public_name(role.model),
+            n=config.given_n,
+            fixed_types=config.fixed_types,
+            seed=config.seed,
+        )
+        if config.other_selector:
+            second = replace(trained, sources=sources | {"selector": config.other_selector})
+            catalogue.other = replace(catalogue, trained=second)
+        return catalogue
+
+    def accept(self, problems: Sequence[Problem], part: str) -> list[Problem]:
+        """Checks the task against the problems before any call, and gives those that the solver can be asked."""
+        if self.attempt_log:
+            return self.attempt_log.covered(problems, part)
+        self.task.check_columns(problems)
+        if any(problem.answers for problem in problems):
+            _ = self.checker.grader  # a user's function is imported now, not after the first paid reply
+        return list(problems)
+
+    def accept_parts(self, parts: Parts) -> Parts:
+        return Parts(
+            *(self.accept(problems, f"data.{part}") if problems else [] for part, problems in parts._asdict().items())
+        )
 
     def close(self) -> None:
         self.stages.close()
-        if "grader" in vars(self):
-            self.grader.close()
+        if "checker" in vars(self):
+            self.checker.close()
 
     def __enter__(self) -> "Runtime":
         return self
@@ -54,3 +144,49 @@ class Runtime:
         self.close()
         if self.config.dry_run and error_type is None:
             print_estimate(self.models.meter)
+
+    def _variant_models(self, role: Role) -> dict[str, LanguageModel]:
+        models = {ORIGINAL: self._solver_model(role)}
+        for name, variant in self.task.variants.items():
+            if variant.solver and not variant.recorded_only:
+                models[name] = self._solver_model(variant_role(role, name, variant.solver))
+        first = models[ORIGINAL]
+        first.needed_next += [
+            model for model in models.values() if model is not first and model not in first.needed_next
+        ]
+        return models
+
+    def _solver_model(self, role: Role) -> LanguageModel:
+        """Roles that differ only in sampling share one model, and so one limit of concurrency."""
+        sampling: dict[str, Any] = {
+            "temperature": role.temperature,
+            "max_tokens": role.max_tokens,
+            "extra_body": role.extra_body,
+        }
+        if repr(role) not in self._solvers:
+            alike = (model for model in self._solvers.values() if replace(model.role, **sampling) == role)
+            shared = next(alike, None)
+            self._solvers[repr(role)] = shared.with_sampling(**sampling) if shared else self.models.get("solver", role)
+        return self._solvers[repr(role)]
+
+
+def variant_role(solver: Role, name: str, changes: Mapping[str, Any]) -> Role:
+    """The solver's settings with a variant's changes."""
+    try:
+        role = changed_role(solver, changes)
+    except UserError as error:
+        raise UserError(f"The variant {name}: {error}") from None
+    if role.backend != solver.backend and "base_url" not in changes:
+        role.base_url = None
+    if role.base_url != solver.base_url and "cache_id" not in changes:
+        role.cache_id = None  # it stands for the solver's address
+    if role.backend != UNKNOWN_SERVER:
+        check_role(f"variants.{name}.solver", role)
+    return role
+
+
+def _attempt_log(config: Config) -> AttemptLog | None:
+    if config.data.attempts is None:
+        return None
+    defined = read_variants(config.variants) if "variants" in config.given else None
+    return AttemptLog(Path(config.data.attempts).expanduser(), defined)

@@ -1,23 +1,23 @@
 """Answers problem="...", or each problem of data.test, with strategy=. No gold answer is needed.
 
-With selector= or rewriter=, models that you do not name are those that the export was measured with.
+With selector= or rewriter=, the prompt, variants and models that you do not name are those of the export.
 """
 
 from dataclasses import replace
 
-from configs.command import run_command
+from configs.command import printable, run_command
 from configs.errors import UserError
 from configs.schema import Config
+from generation.exports.adopting import as_measured, file_settings
 from generation.outputs import json_line
 from generation.problems.loading import typed_problem
 from generation.problems.parts import load_part
 from generation.runtime import Runtime
-from generation.strategies.attempts import attempt_all
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.deployment import as_measured, deployed_strategy, file_settings
-from generation.strategies.strategy import Attempt
+from generation.strategies.attempt import Attempt
+from generation.strategies.batch import attempt_all
 
 DEFAULTS = ["config="]
+KEYS = ["problem", "data.test", "selector", "rewriter", "strategy", "columns", "solver"]
 
 
 def main(config: Config) -> None:
@@ -29,22 +29,27 @@ def main(config: Config) -> None:
     else:
         problems = [typed_problem(config.problem, config.data.kind)]
     with Runtime(config) as runtime:
-        strategy = deployed_strategy(Catalogue(runtime, runtime.solver))
-        [attempts] = attempt_all(runtime, "solve", [strategy], [one.without_gold() for one in problems], 1)
+        problems = runtime.accept([replace(one, answers=()) for one in problems], "data.test")
+        catalogue = runtime.catalogue()
+        strategy = catalogue.deployed(config.strategy or str(catalogue.baseline), problems[0].kind)
+        [attempts] = attempt_all(runtime.stages, "solve", [strategy], problems, 1, on_settled=lambda attempt: None)
     if config.dry_run:
         return
     for [attempt] in attempts:
-        print(json_line({"id": attempt.problem.id, **attempt.row()}) if config.problem is None else _in_words(attempt))
+        as_row = config.problem is None
+        print(json_line({"id": attempt.problem.id, **attempt.row()}) if as_row else printable(_in_words(attempt)))
 
 
 def _in_words(attempt: Attempt) -> str:
     if attempt.failure:
         raise UserError(f"There is no answer: {attempt.failure}.")
-    lines = [f"Types: {' '.join(one.type for one in attempt.plan.paraphrases) or 'none'}"]
-    for one in attempt.plan.paraphrases:
+    lines = [f"Types: {' '.join(attempt.variants) or 'none'}"]
+    for one in attempt.paraphrases:
         lines.append(f"{one.type}{f' (left out: {one.fault})' if one.fault else ''}: {one.text}")
     lines += [f"\nReply:\n{reply.text}" for reply in attempt.replies]
     lines.append(f"\nAnswer: {attempt.answer or 'none could be read'}")
+    if attempt.confidence is not None:
+        lines.append(f"Confidence: {attempt.confidence:.2f} ({attempt.agreeing} of {attempt.calls} calls agree)")
     lines.append(f"Tokens: {attempt.usage.prompt_tokens:,} in, {attempt.usage.completion_tokens:,} out")
     return "\n".join(lines)
 

@@ -8,7 +8,7 @@ from callbacks.training.data import BucketedData
 from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.pretrained import IGNORED, pad_right
-from generation.problems.problem import Problem
+from generation.problems.problem import Problem, fingerprint
 from generation.strategies.rewriting import can_read
 from rewriter.pairs import Pair
 
@@ -42,6 +42,11 @@ class RewriterData(BucketedData):
                 "the target answers and one that it does not; add questions, or see wordings.jsonl."
             )
         held_out = set(random.Random(self.config.seed).sample(questions, count))
+        # Where a pair does not say what its question was, any of its wordings may be that.
+        questions_used = {
+            text for pair in pairs for text in ([pair.problem] if pair.problem else [pair.source, pair.target])
+        }
+        self.trained_on = sorted({fingerprint(text) for text in questions_used})
         self.train = self._examples([pair for pair in pairs if pair.id not in held_out])
         self.val = self._examples([pair for pair in pairs if pair.id in held_out]) or [
             Example(one.id, one.text, self.tokenise([one.text])[0], []) for one in self.val_problems

@@ -6,23 +6,26 @@ from, where solver.model is only a server's name for them.
 
 from dataclasses import asdict
 
-from callbacks.training.run import Training
 from configs.command import run_command
 from configs.schema import Config
-from generation.problems.parts import Parts, load_parts
+from generation.problems.parts import Parts
 from generation.strategies.names import Name
-from rewriter.comparisons.adapter import AdapterData, AdapterModule
 from rewriter.pairs import GREEDY_TARGET
 
 DEFAULTS = [*GREEDY_TARGET, "optim.lr=1e-4", "trainer.max_epochs=3"]
+KEYS = ["data.train", "data.test", "out_dir", "adapter", "model", "optim", "solver"]
 
 
 def main(config: Config) -> None:
+    from callbacks.training.run import Training
+    from rewriter.comparisons.adapter import AdapterData, AdapterModule
+    from rewriter.dry_run import count_test_calls
+
     config.validation.monitor = "loss"
     with Training(config, "lora") as training:
-        parts = load_parts(config.data).without_overlap()
+        parts = training.load_parts(["val", "test"]).without_overlap()
         if config.dry_run:
-            training.rehearse(parts)
+            count_test_calls(training, parts)
             return
 
         def checked() -> Parts:

@@ -2,8 +2,8 @@
 
 import logging
 import random
+import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle, islice, product
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import NamedTuple
 from configs.command import run_command
 from configs.errors import UserError
 from configs.schema import Config
-from generation.outputs import check_format, write_rows
+from generation.outputs import check_format
+from generation.paraphrasing.paraphrase import count_faults
 from generation.problems.parts import load_parts
 from generation.problems.problem import Problem
 from generation.problems.tables import read_rows
@@ -24,12 +25,17 @@ log = logging.getLogger("parasolve")
 FORMAT = 1
 GREEDY_TARGET = ["solver.temperature=0", "solver.max_tokens=256", "runs=1"]
 DEFAULTS = GREEDY_TARGET
+KEYS = ["data.train", "out_dir", "dry_run", "pairs", "prompt", "grader", "paraphraser.model", "solver"]
 
 
 class Pair(NamedTuple):
-    id: str  # the question's
+    """A wording to rewrite and what to rewrite it to, with the id, text and kind of the question behind them."""
+
+    id: str
     source: str
     target: str
+    problem: str = ""  # a file made elsewhere may have neither of these
+    kind: str = ""
 
 
 def make_pairs(found: Sequence[Sequence[Wording]], config: Config) -> list[Pair]:
@@ -37,10 +43,10 @@ def make_pairs(found: Sequence[Sequence[Wording]], config: Config) -> list[Pair]
     chooser, pairs, identities = random.Random(config.seed), [], []
     for wordings in found:
         right, wrong = ([one.text for one in wordings if one.preferred is side] for side in (True, False))
-        id = wordings[0].problem.id
-        own = [Pair(id, *texts) for texts in product(wrong, right)]
+        problem = wordings[0].problem
+        own = [Pair(problem.id, *texts, problem.text, problem.kind) for texts in product(wrong, right)]
         pairs += chooser.sample(own, min(len(own), config.pairs.most_each or len(own)))
-        identities += [Pair(id, text, text) for text in right]
+        identities += [Pair(problem.id, text, text, problem.text, problem.kind) for text in right]
     chooser.shuffle(identities)
     return [*pairs, *islice(cycle(identities), round(config.pairs.identity_ratio * len(pairs)))]
 
@@ -49,33 +55,44 @@ def build_pairs(runtime: Runtime, problems: Sequence[Problem]) -> list[Pair]:
     """Takes the pairs from data.pairs if that is set, and from the models if not."""
     config = runtime.config
     if config.data.pairs:
-        return _read_pairs(Path(config.data.pairs).expanduser())
-    found = try_wordings(runtime, problems)
+        return read_pairs(Path(config.data.pairs).expanduser(), [])
+    found = try_wordings(runtime, runtime.accept(problems, "data.train"))
     pairs = make_pairs(found, config)
     if config.dry_run:
         return pairs
     wordings = [one for own in found for one in own]
     rows = ({"format": FORMAT, "id": one.problem.id, **vars(one), "problem": one.problem.text} for one in wordings)
-    write_rows(config.out_path / "wordings.jsonl", rows)
-    write_rows(config.out_path / "pairs.jsonl", ({"format": FORMAT, **pair._asdict()} for pair in pairs))
-    faults = Counter(one.fault for one in wordings if one.fault)
-    dropped = ", ".join(f"{count} {fault}" for fault, count in faults.most_common()) or "none"
+    runtime.out.write_rows("wordings.jsonl", rows)
+    runtime.out.write_rows("pairs.jsonl", ({"format": FORMAT, **pair._asdict()} for pair in pairs))
+    dropped = count_faults(one.fault for one in wordings) or "none"
     log.info("Wrote %d pairs to %s. Paraphrases dropped: %s.", len(pairs), config.out_path / "pairs.jsonl", dropped)
     if not pairs:
         log.warning("There are no pairs: on each question the target got every wording right, or every one wrong.")
     return pairs
 
 
-def _read_pairs(path: Path) -> list[Pair]:
-    pairs = []
+def read_pairs(path: Path, problems: Sequence[Problem]) -> list[Pair]:
+    """A row without its question's text gets that of the problem with its id, if there is one."""
+    pairs, texts = [], {problem.id: problem.text for problem in problems}
     for row in read_rows(path, ("source", "target")):
         check_format(row.where, row.get("format"), FORMAT)
         if row.get("source") is None or row.get("target") is None:
             raise UserError(f"{row.where}: a pair needs a source and a target.")
         # In the form that problems are read in, or a held-out question would not be recognised.
         source, target = (unicodedata.normalize("NFC", str(row.get(side))) for side in ("source", "target"))
-        pairs.append(Pair(row.text("id") or target, source, target))
+        question = str(row.get("problem") or texts.get(row.text("id") or "", ""))
+        pairs.append(Pair(row.text("id") or question or target, source, target, question, row.text("kind") or ""))
     return pairs
+
+
+def kind_of_pairs(pairs: Sequence[Pair]) -> str:
+    """The kind that the file names. Without one, questions are mathematics if most hold two numbers or a formula."""
+    if named := next((pair.kind for pair in pairs if pair.kind in ("math", "qa", "choice")), None):
+        return named
+    is_maths = [
+        len(re.findall(r"\d+", pair.target)) > 1 or bool(re.search(r"[\\=^]|\$.+\$", pair.target)) for pair in pairs
+    ]
+    return "math" if 2 * sum(is_maths) > len(is_maths) else "qa"
 
 
 def main(config: Config) -> None:

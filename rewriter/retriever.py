@@ -3,25 +3,27 @@
 To use it, set retrievers.NAME to the export, and ask for the strategy NAME or NAME+rewriter.
 """
 
-from callbacks.training.run import Training
 from configs.command import run_command
 from configs.schema import Config
-from generation.problems.parts import load_parts
 from generation.strategies.names import Name
-from rewriter.comparisons.bi_encoder import DEFAULT_ENCODER, RetrieverData, RetrieverModule
 from rewriter.comparisons.candidates import Contrast, find_contrasts
 from rewriter.pairs import GREEDY_TARGET
 
 DEFAULTS = [*GREEDY_TARGET, "trainer.max_epochs=10"]
+KEYS = ["data.train", "data.test", "out_dir", "retrieval", "scorer.model", "model", "optim", "solver"]
 
 
 def main(config: Config) -> None:
+    from callbacks.training.run import Training
+    from rewriter.comparisons.bi_encoder import DEFAULT_ENCODER, RetrieverData, RetrieverModule
+    from rewriter.dry_run import count_test_calls
+
     config.validation.monitor = "loss"
     with Training(config, "retriever") as training:
-        parts = load_parts(config.data, ["test"]).without_overlap()
+        parts = training.load_parts(["test"]).without_overlap()
         if config.dry_run:
             find_contrasts(training.runtime, parts.train)
-            training.rehearse(parts)
+            count_test_calls(training, parts)
             return
 
         def contrasts() -> list[Contrast]:
@@ -33,6 +35,7 @@ def main(config: Config) -> None:
         best = training.fit(module, RetrieverData(config, module.tokenizer, contrasts), [])
         if best is not None:
             best.pool, name = parts.train, config.retrieval.recipe
+            best.record.trained_on = [problem.fingerprint for problem in best.pool]  # any of them may be shown
             tested = [Name("original"), Name("original", retriever=name)]
             training.finish(best, tested, parts, retrievers={name: str(training.folder.export)})
 

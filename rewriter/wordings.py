@@ -3,25 +3,26 @@
 import asyncio
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from configs.roles import Role
-from configs.schema import Config
-from generation.labelling.labeller import FIRST_TRIAL
+from configs.errors import UserError
+from configs.schema import Pairs
 from generation.paraphrasing.leaks import leaks_answer
 from generation.paraphrasing.paraphrase import Paraphrase
-from generation.paraphrasing.paraphraser import Paraphraser
-from generation.paraphrasing.types import ORIGINAL
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
-from generation.strategies.planners import samples
-from generation.strategies.strategy import Strategy
-from rewriter import types
+from generation.strategies.attempt import Plan, Question
+from generation.tasks.variants import ORIGINAL, Variants
 from rewriter.filters import MeaningFilter
+from rewriter.paraphrasing import UNTYPED, pearl_paraphraser
+
+UNTYPED_PARAPHRASES = 20  # as many as PEARL has types
 
 
 @dataclass
 class Wording:
+    """One wording of a question, and whether the target model answered it."""
+
     problem: Problem
     type: str
     text: str
@@ -33,15 +34,16 @@ class Wording:
 def try_wordings(runtime: Runtime, problems: Sequence[Problem]) -> list[list[Wording]]:
     """For each problem, the original and then its paraphrases."""
     config = runtime.config
+    if config.data.attempts:
+        raise UserError("A rewriter's pairs need new wordings to be asked, which data.attempts cannot answer.")
     meaning = None if config.pairs.filter == "none" or config.dry_run else MeaningFilter(config.pairs)
-    paraphraser = _paraphraser(runtime)
+    paraphraser = pearl_paraphraser(runtime)
     paraphraser.writer.needed_next.append(runtime.solver)
 
     async def reword(problem: Problem) -> list[Wording]:
-        wanted = _wanted(config, paraphraser, problem)
-        if config.pairs.types == "none":  # each variant waits for those before it
-            return _wordings(problem, [await paraphraser.paraphrase(problem, *one) for one in wanted])
-        return _wordings(problem, await asyncio.gather(*(paraphraser.paraphrase(problem, *one) for one in wanted)))
+        wanted = _wanted(config.pairs, paraphraser.variants, problem, config.seed)
+        made = await asyncio.gather(*(paraphraser.several(problem, *one) for one in wanted.items()))
+        return _wordings(problem, [paraphrase for own in made for paraphrase in own])
 
     found = runtime.stages.map("paraphrase", reword, problems)
     if meaning is not None:
@@ -50,39 +52,21 @@ def try_wordings(runtime: Runtime, problems: Sequence[Problem]) -> list[list[Wor
         for one, score in zip(sound, scores, strict=True):
             one.score, one.fault = score, "drifted" if score < meaning.threshold else None
     runtime.stages.run(runtime.models.free_all_but(runtime.solver))
-    plain = Strategy("wording", samples(1), runtime.solver, runtime.grader)
+    trials = runtime.catalogue().trials
 
     async def ask(wording: Wording) -> None:
-        wording.preferred = (await plain.attempt(replace(wording.problem, text=wording.text), FIRST_TRIAL)).correct
+        wording.preferred = (await trials.carry_out(wording.problem, Plan([Question(text=wording.text)]))).correct
 
     runtime.stages.map("ask the target", ask, [one for wordings in found for one in wordings if not one.fault])
     return found
 
 
-def _paraphraser(runtime: Runtime) -> Paraphraser:
-    config, paraphraser = runtime.config, runtime.paraphraser
-    if config.pairs.types == "han":
-        return paraphraser
-    kinds = types.TYPES if config.pairs.types == "pearl" else {types.UNTYPED.code: types.UNTYPED}
-    prompt = types.editor_prompt if _is_editor(config.paraphraser) else types.chat_prompt
-    return replace(paraphraser, types=kinds, prompt=prompt)
-
-
-def _is_editor(role: Role) -> bool:
-    if role.backend != "transformers":
-        return "coedit" in role.model.lower()
-    from transformers import AutoConfig
-
-    from generation.llm.pretrained import load_pretrained
-
-    return load_pretrained(AutoConfig, role.model).is_encoder_decoder
-
-
-def _wanted(config: Config, paraphraser: Paraphraser, problem: Problem) -> list[tuple[str, int]]:
-    if config.pairs.types == "none":
-        return [(types.UNTYPED.code, variant) for variant in range(config.pairs.types_each or len(types.TYPES))]
-    codes = random.Random(f"{config.seed} {problem.text}").sample(list(paraphraser.types), len(paraphraser.types))
-    return [(code, 0) for code in codes[: config.pairs.types_each]]
+def _wanted(settings: Pairs, variants: Variants, problem: Problem, seed: int) -> dict[str, int]:
+    """How many paraphrases the problem gets of each variant."""
+    if variants.names == (UNTYPED,):
+        return {UNTYPED: settings.types_each or UNTYPED_PARAPHRASES}
+    names = random.Random(f"{seed} {problem.text}").sample(variants.names, len(variants))
+    return dict.fromkeys(names[: settings.types_each], 1)
 
 
 def _wordings(problem: Problem, paraphrases: Sequence[Paraphrase]) -> list[Wording]:

@@ -1,4 +1,12 @@
-"""Lets a selector depart from the fixed list only as far as held-out labels bear it out."""
+"""Calibrates a selector, so that it departs from the fixed list only as far as held-out labels bear it out.
+
+    calibrated logits = prior + trust * (logits - centre)
+    trust = slope * (1 - 1 / z**2), or 0 where z <= 1
+
+`prior` are the logits that pick the fixed list, and `centre` the network's mean logits. `slope` is the least-squares
+slope of the held-out targets on the network's scores, after each variant's mean and each problem's mean are taken
+out of both. `z` is that slope over its standard error, so a slope that may be noise is shrunk (James-Stein).
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,9 +14,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from generation.labelling.evidence import Evidence, mean_advantages, rank_types
+from generation.labelling.evidence import Evidence, mean_advantages, rank_variants
 from generation.labelling.labels import advantage_target
-from generation.paraphrasing.types import CODES
 
 FEWEST_LABELS = 10
 DOUBT = 1.0  # standard errors of support below which the selector is the fixed list
@@ -16,7 +23,7 @@ DOUBT = 1.0  # standard errors of support below which the selector is the fixed 
 
 class Calibration(NamedTuple):
     trust: float  # 0 is the fixed list, 1 the network as trained
-    support: float  # in standard errors: how clearly its departures agree with the held-out labels
+    support: float  # z: how clearly its departures agree with the held-out labels
     centre: Tensor  # its mean logits, from which departures are measured
 
     def apply(self, logits: Tensor, prior: Tensor) -> Tensor:
@@ -25,9 +32,10 @@ class Calibration(NamedTuple):
 
 def prior_logits(evidence: Sequence[Evidence]) -> Tensor:
     """The logits that pick the fixed list."""
-    means, ranking = mean_advantages(evidence), rank_types(evidence)
-    targets = torch.tensor([advantage_target(means.get(code, -1.0)) for code in CODES])
-    tie_break = torch.tensor([ranking.index(code) for code in CODES]) * 1e-4
+    means, ranking = mean_advantages(evidence), rank_variants(evidence)
+    names = evidence[0].variants.names
+    targets = torch.tensor([advantage_target(means.get(name, -1.0)) for name in names])
+    tie_break = torch.tensor([ranking.index(name) for name in names]) * 1e-4
     return targets.logit(eps=0.01) - tie_break
 
 
@@ -45,7 +53,7 @@ def calibrate(logits: Tensor, targets: Tensor, weights: Tensor) -> Calibration:
 
 
 def _contrasts(values: Tensor, weights: Tensor) -> Tensor:
-    """What is left without each type's mean, which the fixed list has, and each problem's, which picks nothing."""
+    """What is left without each variant's mean, which the fixed list has, and each problem's, which picks nothing."""
     for dim in (0, 1):
         total = weights.sum(dim, keepdim=True).clamp(min=1e-9)
         values = values - (values * weights).sum(dim, keepdim=True) / total

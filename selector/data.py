@@ -1,5 +1,6 @@
 """The selector's DataModule."""
 
+import logging
 import random
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,14 +10,15 @@ import torch
 from callbacks.training.data import BucketedData
 from configs.errors import UserError
 from configs.schema import Config
-from generation.labelling.evidence import Evidence, rank_types
+from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import Label, make_label
 from generation.llm.pretrained import pad_right
-from generation.paraphrasing.types import CODES
+from generation.problems.parts import split_off
 from generation.problems.problem import Problem
+from generation.strategies.catalogue import number_of_picks
 from selector.calibration import prior_logits
 
-UNLABELLED = Label([], [0.0] * len(CODES), [0.0] * len(CODES))
+log = logging.getLogger("parasolve")
 
 
 class Example(NamedTuple):
@@ -40,16 +42,27 @@ class SelectorData(BucketedData):
 
     def build(self, prepared: Sequence[Evidence]) -> None:
         config, scheme = self.config, self.config.labels.scheme
-        self.ranking, self.prior = rank_types(prepared), prior_logits(prepared)
-        labelled = [(one.problem, make_label(one, scheme, config.n, self.ranking)) for one in prepared]
+        if not prepared:
+            raise UserError("Every labelled problem is a validation or test problem, so there is none to train on.")
+        self.evidence, self.variants = prepared, prepared[0].variants
+        self.ranking, self.prior = rank_variants(prepared), prior_logits(prepared)
+        self.shares_prompts = self.variants.can_share_a_prompt and config.data.attempts is None
+        self.picks = number_of_picks(config.given_n, len(self.variants), self.shares_prompts)
+        if scheme == "top_n" and self.picks == len(self.variants):
+            log.warning("With n=%d every variant is in every label, so there is nothing to learn. Lower n.", self.picks)
+        labelled = [(one.problem, make_label(one, scheme, self.picks, self.ranking)) for one in prepared]
         labelled = [(problem, label) for problem, label in labelled if any(label.weights)]
         random.Random(config.seed).shuffle(labelled)
-        held_out = self.held_out_count(len(labelled), needed=not self.val_problems or scheme == "advantage")
-        if len(labelled) <= held_out:
+        count = self.held_out_count(len(labelled), needed=not self.val_problems or scheme == "advantage")
+        held_out, trained = split_off(labelled, count, lambda row: row[0])
+        if not trained:
             raise UserError(f"Only {len(labelled)} problems have usable labels, which is too few to train on.")
-        self.problems = [problem for problem, _ in labelled]
-        self.train = self._examples(labelled[held_out:])
-        self.val = self._examples([*labelled[:held_out], *((problem, UNLABELLED) for problem in self.val_problems)])
+        # The held-out labels count too: they rank the variants, and calibrate the scores.
+        self.trained_on = [one.problem.fingerprint for one in prepared]
+        self.held_out = [problem for problem, _ in held_out]
+        unlabelled = Label([], [0.0] * len(self.variants), [0.0] * len(self.variants))
+        self.train = self._examples(trained)
+        self.val = self._examples([*held_out, *((problem, unlabelled) for problem in self.val_problems)])
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
         return {

@@ -6,17 +6,21 @@ With selector=FOLDER, or an out_dir that has its export already, it only uploads
 import logging
 from pathlib import Path
 
-from callbacks.training.hub import check_hub, upload
 from configs.command import run_command
 from configs.errors import UserError
 from configs.schema import Config
-from generation.exports import export_folder
-from selector.module import SelectorModule
+from generation.exports.record import export_folder
 
 log = logging.getLogger("parasolve")
 
 
+KEYS = ["out_dir", "checkpoint", "selector", "hub", "overwrite"]
+
+
 def main(config: Config) -> None:
+    from callbacks.training.hub import check_hub, upload
+    from selector.module import SelectorModule
+
     check_hub(config.hub)
     folder = config.out_path / "export"
     if config.selector:

@@ -1,5 +1,6 @@
-"""The selector's LightningModule: an encoder with twelve outputs, one for each paraphrase type."""
+"""The selector's LightningModule: an encoder with one output for each variant."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from callbacks.training.module import ExportableModule
 from callbacks.training.ranks import gather_by_id
-from generation.exports import fingerprints
+from configs.errors import UserError
+from generation.exports.describing import describe_run
 from generation.llm.pretrained import load_pretrained
-from generation.paraphrasing.types import CODES
-from generation.strategies.selecting import best_types
+from generation.tasks.task import Task
+from generation.tasks.variants import read_variants
 from selector.calibration import Calibration, calibrate
 from selector.data import SelectorData
 
@@ -27,7 +29,7 @@ def weighted_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
 
 
 def label_metrics(logits: Tensor, targets: Tensor, weights: Tensor) -> dict[str, Tensor]:
-    """Micro-averaged over the types that have a label."""
+    """Micro-averaged over the variants that have a label."""
     scores, helpful, known = logits.sigmoid(), targets > 0.5, weights > 0
     precisions = [retrieval_precision(*row, top_k=5) for row in zip(scores, helpful, strict=True)]
     average = binary_average_precision(scores[known], helpful[known].int()) if helpful.any() else torch.tensor(0.0)
@@ -40,7 +42,10 @@ def label_metrics(logits: Tensor, targets: Tensor, weights: Tensor) -> dict[str,
 
 
 class SelectorModule(ExportableModule):
-    """With `cautious`, it starts as the fixed list, and its picks and export are calibrated on held-out labels."""
+    """Scores each of `variants`, which are Han's twelve types unless they are given.
+
+    With `cautious`, it starts as the fixed list, and its picks and export are calibrated on held-out labels.
+    """
 
     kind = "selector"
     prior: Tensor
@@ -57,14 +62,16 @@ class SelectorModule(ExportableModule):
         max_length: int = 512,
         n: int = 5,
         cautious: bool = False,
+        variants: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
+        variants = self.variants = list(variants or read_variants("han"))
         self.save_hyperparameters(logger=False)
         self.model = load_pretrained(
             AutoModelForSequenceClassification,
             name,
-            id2label=dict(enumerate(CODES)),
-            label2id={code: index for index, code in enumerate(CODES)},
+            id2label=dict(enumerate(variants)),
+            label2id={name: index for index, name in enumerate(variants)},
             problem_type="multi_label_classification",
             ignore_mismatched_sizes=True,
             dtype=torch.float32,  # mixed precision keeps its master weights in float32
@@ -72,15 +79,22 @@ class SelectorModule(ExportableModule):
         longest = min(max_length, getattr(self.model.config, "max_position_embeddings", max_length))
         self.tokenizer = load_pretrained(AutoTokenizer, name, model_max_length=longest)
         self.record.n = n
-        for buffer, shape in (("prior", len(CODES)), ("centre", len(CODES)), ("trust", ()), ("support", ())):
+        for buffer, shape in (("prior", len(variants)), ("centre", len(variants)), ("trust", ()), ("support", ())):
             self.register_buffer(buffer, torch.zeros(shape))
         self._seen: dict[str, dict[tuple[str, bool], Tensor]] = {"train": {}, "val": {}}
 
     def setup(self, stage: str) -> None:
+        super().setup(stage)
         data = getattr(self.trainer, "datamodule", None)
         if not isinstance(data, SelectorData):
             return
-        self.record.ranking, self.record.trained_on = data.ranking, fingerprints(data.problems)
+        if list(data.variants) != self.variants:
+            raise UserError(f"The labels are for other variants. Make the module with variants={list(data.variants)}.")
+        self.record.ranking, self.record.n = data.ranking, data.picks
+        self.record.strategy = "selector" if data.shares_prompts else "route"
+        if not self.record.prompts:  # in a user's own Trainer, nothing else has described the run
+            task = Task.from_config(data.config, data.variants)
+            describe_run(self.record, data.config, task, task.check_columns([one.problem for one in data.evidence]))
         if self.hparams["cautious"] and not self.prior.any():
             self.prior.copy_(data.prior)
             head = _head(self.model)
@@ -108,13 +122,13 @@ class SelectorModule(ExportableModule):
         self._calibrate(labelled)
         self._log_metrics("val", labelled)
 
-    def validation_picks(self) -> dict[str, list[str]]:
-        """The types for each unlabelled validation problem, as the export would pick them."""
+    def validation_picks(self) -> dict[str, dict[str, float]]:
+        """The scores for each unlabelled validation problem, as the export would give them."""
         labelled, logits = self._pooled("val")
         calibration, prior = self._calibrate(labelled), self.prior.cpu()
         if self.hparams["cautious"]:
             logits = {id: calibration.apply(row, prior) for id, row in logits.items()}
-        return {id: best_types(row.sigmoid().tolist(), self.record.n) for id, row in logits.items()}
+        return {id: dict(zip(self.variants, row.sigmoid().tolist(), strict=True)) for id, row in logits.items()}
 
     def save_model(self, folder: Path) -> None:
         """Calibration is linear, so it folds into the last layer and the export stays a plain model."""

@@ -96,6 +96,7 @@ def training(project, encoder):
     project.add("val", 7)
     project.add("test", 6)
     project.settings += [f"model.name={encoder}", "optim.lr=3e-3", "labels.trials=1", "runs=1", "trainer.max_epochs=2"]
+    project.settings.append("strategies=[selector]")
     return project
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 from aiohttp import web
 
-from generation.paraphrasing.types import TYPES
+from tests.worlds import HAN
 
 MARK = re.compile(r"In style (\w+)(?: take [a-z]+)?: ")
 ASKED = re.compile(r"(?:Problem|Question): (.*?)(?=\n\nRewording 1|\n\nA\. |\Z)", re.DOTALL)
@@ -119,7 +119,7 @@ class Simulator:
         if role == "verifier":
             return "Reason: It is the same problem.\nConsistent: yes\nTechnique: yes"
         if role == "paraphraser":
-            code = next(kind.code for kind in TYPES.values() if f"\n{kind.name}:" in body["messages"][0]["content"])
+            code = next(kind.name for kind in HAN.values() if f"\n{kind.label}:" in body["messages"][0]["content"])
             text, *earlier = prompt.removeprefix("Reword: ").split("\n\nDo not repeat")
             return f"In style {code}{' take ' + 'x' * len(earlier) if earlier else ''}: {text}"
         asked = ASKED.findall(prompt)

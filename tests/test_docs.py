@@ -14,6 +14,7 @@ import pytest
 
 from configs import loading
 from generation import serve
+from generation.serving.server import serving
 from tests.conftest import ROOT, SHARED_DATA, set_up_pearl
 from tests.test_comparisons import copy_the_last_example
 from tests.tiny import save_causal
@@ -115,7 +116,7 @@ class Reader:
         loading.load_config(*arguments, defaults=defaults)  # as written, before any stand-in
         config = loading.load_config(*arguments, *self.stand_ins(module, arguments), defaults=defaults)
         if command is serve:
-            self.url = self.cleanup.enter_context(serve.serving(config))[0]
+            self.url = self.cleanup.enter_context(serving(config))[0]
         else:
             command.main(config)
 

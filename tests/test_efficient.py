@@ -13,11 +13,11 @@ from evaluation import type_effects
 from generation.labelling.evidence import Evidence
 from generation.labelling.labels import make_label
 from generation.labelling.spending import PROBE, spend
-from generation.paraphrasing.types import CODES
-from generation.strategies.selecting import Selector, best_types
+from generation.strategies.context import best_types
+from generation.strategies.selecting import Selector
 from selector.calibration import calibrate
 from tests.test_selector import curve, share_of_helpful_types
-from tests.worlds import make_problems, read_jsonl
+from tests.worlds import CODES, HAN, make_problems, read_jsonl
 
 ADVANTAGE = ("labels.scheme=advantage", "labels.holdout=0.2", "optim.lr=5e-3", "trainer.max_epochs=8", "runs=2")
 
@@ -28,9 +28,9 @@ def record_of(project):
 
 def test_targets_are_soft_and_weighted_by_the_evidence():
     [problem] = make_problems(1)
-    label = make_label(Evidence(problem, {"MET": 2, "TR": 0}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
+    label = make_label(Evidence(problem, HAN, {"MET": 2, "TR": 0}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
     assert (label.types, label.targets[:3], label.weights[:3]) == (["MET"], [0.75, 0.25, 0.5], [2, 1, 0])
-    always = make_label(Evidence(problem, {"MET": 2, "TR": 1}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
+    always = make_label(Evidence(problem, HAN, {"MET": 2, "TR": 1}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
     assert set(always.targets) == {0.5}
     assert max(always.weights) < 0.2
 
@@ -38,7 +38,7 @@ def test_targets_are_soft_and_weighted_by_the_evidence():
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.integers(12, 1500), st.integers(1, 3), st.randoms(note_method_calls=False, use_true_random=True))
 def test_spending_keeps_to_the_budget_and_repeats_no_call(budget, trials, luck):
-    evidence, calls = [Evidence(problem) for problem in make_problems(30)], []
+    evidence, calls = [Evidence(problem, HAN) for problem in make_problems(30)], []
 
     def run(jobs):
         for one, codes, trial in jobs:

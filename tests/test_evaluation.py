@@ -5,13 +5,10 @@ import pytest
 
 from configs.errors import UserError
 from configs.loading import recipe_names
-from generation.paraphrasing.types import CODES
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import read_names
 from tests.simulated import MARK, error, role_of
-from tests.worlds import read_jsonl, write_jsonl
+from tests.worlds import CODES, read_jsonl, write_jsonl
 
 
 def evaluate(project, *settings):
@@ -22,7 +19,7 @@ def evaluate(project, *settings):
 
 def attempt(project, name, problem):
     with Runtime(project.config()) as runtime:
-        return runtime.stages.run(Catalogue(runtime, runtime.solver).strategy(read_names(name)[0]).attempt(problem))
+        return runtime.stages.run(runtime.catalogue().deployed(name, problem.kind).attempt(problem))
 
 
 @pytest.mark.parametrize(
@@ -36,13 +33,16 @@ def attempt(project, name, problem):
         ("repeat", [[]], 6),
         ("self_consistency:3", [[]] * 3, 1),
         ("paraphrase_vote:2", [["TW"], ["SBS"]], 1),
+        ("best_variant", [["SBS"]], 1),
+        ("variant:cr", [["CR"]], 1),
     ],
 )
 def test_what_each_strategy_asks(project, name, types_in_each_prompt, copies_of_the_text):
     [problem] = project.add("test", 1)
     made = attempt(project, name, problem)
-    assert [MARK.findall(prompt) for prompt in made.plan.prompts] == types_in_each_prompt
-    assert made.plan.prompts[0].count(problem.text) == copies_of_the_text
+    prompts = [body["messages"][-1]["content"] for body in project.server.bodies if role_of(body) == "solver"]
+    assert sorted(MARK.findall(prompt) for prompt in prompts) == sorted(types_in_each_prompt)
+    assert prompts[0].count(problem.text) == copies_of_the_text
     assert len({one.text for one in made.shown}) == len(made.shown)
     assert project.server.calls["solver"] == len(types_in_each_prompt)
     assert made.usage.tokens == 120 * project.server.calls.total()
@@ -134,8 +134,9 @@ def test_results_on_problems_that_chose_something_are_flagged(trained, project):
 
 def test_evaluation_repeats_the_table_that_training_printed(trained, tmp_path):
     calls = trained.server.calls.total()
+    tested = ",".join(row["strategy"] for row in json.loads((trained.out / "results.json").read_text())["rows"])
     trained.run(
-        "evaluation.run", f"out_dir={tmp_path}", "data.val=null", f"selector={trained.out}", "strategies=[selector]"
+        "evaluation.run", f"out_dir={tmp_path}", "data.val=null", f"selector={trained.out}", f"strategies=[{tested}]"
     )
     ours, theirs = (json.loads((out / "results.json").read_text())["rows"] for out in (tmp_path, trained.out))
     assert {row["strategy"]: row for row in ours} == {row["strategy"]: row for row in theirs}

@@ -1,18 +1,17 @@
 import pytest
 
 from configs.errors import UserError
-from generation.labelling.evidence import Evidence, rank_types
+from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.files import read_labels
 from generation.labelling.labels import make_label
-from generation.paraphrasing.types import CODES
 from generation.problems.problem import Problem
-from tests.worlds import HELPFUL, read_jsonl, write_jsonl
+from tests.worlds import CODES, HAN, HELPFUL, read_jsonl, write_jsonl
 
 PROBLEM = Problem("p", "What is 2 + 3?", ("5",))
 
 
 def evidence(**correct):
-    return Evidence(PROBLEM, correct, dict.fromkeys(correct, 3))
+    return Evidence(PROBLEM, HAN, correct, dict.fromkeys(correct, 3))
 
 
 def test_top_n_breaks_ties_by_overall_rank():
@@ -28,7 +27,7 @@ def test_improved_takes_only_types_that_beat_the_original():
 
 def test_a_type_gains_no_rank_by_missing_the_hard_problems():
     easy, hard = evidence(MET=3, TR=3, MR=2), evidence(MET=1, TR=0)
-    assert rank_types([easy, hard])[:3] == ["MET", "TR", "MR"]
+    assert rank_variants([easy, hard])[:3] == ["MET", "TR", "MR"]
 
 
 def test_labels_follow_the_solver_and_a_new_scheme_costs_no_call(project):
@@ -63,7 +62,7 @@ def test_our_own_files_can_be_passed_back_in(project):
 
 @pytest.mark.parametrize("cell", [["tr", "SBS"], "TR; SBS", [0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0]])
 def test_labels_from_elsewhere_take_several_forms(tmp_path, cell):
-    [one] = read_labels(write_jsonl(tmp_path / "labels.jsonl", [{"ID": "p", "Labels": cell}]), [PROBLEM])
+    [one] = read_labels(write_jsonl(tmp_path / "labels.jsonl", [{"ID": "p", "Labels": cell}]), [PROBLEM], HAN)
     assert (one.problem, one.given) == (PROBLEM, ["TR", "SBS"])
 
 
@@ -78,7 +77,7 @@ def test_labels_from_elsewhere_take_several_forms(tmp_path, cell):
 )
 def test_a_bad_label_is_named(tmp_path, row, message):
     with pytest.raises(UserError, match=message):
-        read_labels(write_jsonl(tmp_path / "labels.jsonl", [row]), [PROBLEM])
+        read_labels(write_jsonl(tmp_path / "labels.jsonl", [row]), [PROBLEM], HAN)
 
 
 def test_overlap_with_the_test_problems_is_reported(project, caplog):

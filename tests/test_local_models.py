@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from configs.errors import UserError
 from configs.loading import load_config
-from generation.labelling.labeller import gather_evidence
+from generation.label import label
 from generation.llm.chat import CallFailed, user_turn
 from generation.llm.decoding import Generator
 from generation.llm.encoding import Encoder
@@ -123,7 +123,7 @@ def test_a_damaged_model_folder_gets_a_message(tmp_path, file, kept_bytes):
 def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monkeypatch):
     monkeypatch.setattr("generation.llm.local.LocalBackend.check", None)
     with runtime_with() as runtime:
-        evidence = gather_evidence(runtime, load_parts(runtime.config.data).train)
+        evidence = label(runtime, load_parts(runtime.config.data).train)
     bundled = read_jsonl(ROOT / "generation" / "sample" / "attempts.jsonl")
     assert [list(one.trials.values()) for one in evidence] == [[2] * 13] * 48
     assert sum(sum(one.correct.values()) for one in evidence) == sum(row["correct"] for row in bundled)
@@ -132,5 +132,5 @@ def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monke
 @pytest.mark.parametrize("change", [f"solver.model={MODEL}", "solver.temperature=0.2"])
 def test_the_bundled_attempts_serve_no_other_solver(runtime_with, change):
     with runtime_with("config=sample", "dry_run=true", change) as runtime:
-        gather_evidence(runtime, load_parts(runtime.config.data).train)
+        label(runtime, load_parts(runtime.config.data).train)
     assert runtime.models.meter.tallies["label", 1, "solver"].calls == 48 * 13 * 2

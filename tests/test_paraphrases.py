@@ -6,19 +6,34 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from configs.errors import UserError
+from generation.paraphrasing.checks import find_fault
 from generation.paraphrasing.judging import read_judgement
 from generation.paraphrasing.leaks import leaks_answer
 from generation.problems.problem import Problem
 from tests.simulated import role_of
-from tests.worlds import read_jsonl, write_jsonl
+from tests.worlds import HAN, read_jsonl, write_jsonl
 
 PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
 
 
+def test_our_examples_pass_their_own_checks():
+    assert {find_fault(kind.example_of, kind.example, kind.checks) for kind in HAN.values()} == {None}
+
+
 @settings(derandomize=True, deadline=None, max_examples=200)
-@given(*[st.text("0123456789.,/%^{}\\frac =+?one hundred²\n", max_size=40)] * 2)
-def test_no_text_breaks_the_checks(original, text):
-    assert not leaks_answer(Problem("p", original, (text or "1",)), original)
+@given(st.lists(st.integers(13, 10**6), min_size=3, max_size=6, unique=True), st.text("abc ,?%{}\n", max_size=20))
+def test_a_lost_number_and_a_leaked_answer_are_found_in_any_text(numbers, filler):
+    gold, *given_numbers = numbers
+
+    def asking(some):
+        return f"What of {f' {filler} and '.join(map(str, some))} ?"
+
+    original, checks = asking(given_numbers), HAN["TR"].checks
+    assert find_fault(original, asking(given_numbers[::-1]), checks) is None
+    assert find_fault(original, asking(given_numbers[1:]), checks) == "numbers_lost"
+    problem = Problem("p", original, (str(gold),))
+    assert not leaks_answer(problem, asking(given_numbers[::-1]))
+    assert leaks_answer(problem, asking(numbers))
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ from callbacks.training.buckets import LengthBuckets
 from callbacks.training.trainer import choose_precision
 from configs.errors import UserError
 from generation.label import label
-from generation.paraphrasing.types import CODES
 from generation.problems.parts import load_parts
 from generation.runtime import Runtime
-from generation.strategies.selecting import Selector, best_types
+from generation.strategies.context import best_types
+from generation.strategies.selecting import Selector
 from selector.data import SelectorData
 from selector.module import SelectorModule
 from selector.validation import selector_accuracy
@@ -38,27 +38,31 @@ def test_finds_the_types_that_help_each_topic(trained):
     assert share_of_helpful_types(trained.out / "export", trained.test_problems) >= 0.8
     results = json.loads((trained.out / "results.json").read_text())
     verdicts = {row["strategy"]: row["verdict"] for row in results["rows"]}
-    assert list(verdicts) == ["original", "top_n", "random_n", "selector"]
+    assert list(verdicts)[:6] == ["original", "top_n", "random_n", "selector", "best_variant", "route"]
     assert verdicts["selector"] == "better"
     assert [(row["against"], row["verdict"]) for row in results["comparisons"]] == [
         ("top_n", "better"),
         ("random_n", "better"),
+        ("best_variant", "better"),
     ]
 
 
-def test_stays_at_chance_when_nothing_is_planted(training):
+def test_claims_no_gain_when_nothing_is_planted(training):
     training.server.chance = lambda problem, codes: 0.5
     training.add("train", 120)
-    unseen = training.add("test", 90)
-    training.run("selector.train", "optim.lr=5e-3", "trainer.max_epochs=8")
-    assert share_of_helpful_types(training.out / "export", unseen) == pytest.approx(5 / 12, abs=0.17)
-    assert {row["verdict"] for row in json.loads((training.out / "results.json").read_text())["rows"]} == {"unclear"}
+    training.add("test", 90)
+    training.run("selector.train", "optim.lr=5e-3", "trainer.max_epochs=8", "strategies=[selector,route]")
+    results = json.loads((training.out / "results.json").read_text())
+    assert {row["verdict"] for row in results["rows"]} == {"unclear"}
+    assert results["recommendations"][0]["strategy"] == "original"
+    # On the labels that it learned by heart it is far above chance, so only unseen problems keep the verdict honest.
+    assert max(curve(training.out, "train/precision_at_5").values()) > 5 / 12 + 0.1
 
 
 def test_the_export_is_plain_transformers_and_has_a_card(trained):
     export, text = trained.out / "export", trained.test_problems[0].text
     plain = {row["label"]: row["score"] for row in pipeline("text-classification", str(export))(text, top_k=None)}
-    assert [plain[code] for code in CODES] == pytest.approx(Selector(str(export)).scores([text])[0], abs=1e-5)
+    assert plain == pytest.approx(Selector(str(export)).scores([text])[0], abs=1e-5)
     card = (export / "README.md").read_text()
     assert all(fact in card for fact in ("simulated", "train.jsonl, 120 problems", "| selector |"))
     assert all(private not in card + (export / "parasolve.json").read_text() for private in ("127.0.0.1", "/tmp"))

@@ -16,7 +16,8 @@ import pytest
 from configs.errors import UserError
 from configs.loading import load_config
 from generation.grading.extract import last_box
-from generation.serve import DEFAULTS, serving
+from generation.serve import DEFAULTS
+from generation.serving.server import serving
 from tests.conftest import wait_until
 from tests.simulated import error, role_of, stream
 from tests.worlds import HELPFUL, make_problems, read_jsonl
@@ -56,6 +57,8 @@ def test_applies_the_strategy_to_the_last_message_and_keeps_the_rest(project):
         "fallback": None,
         "types": ["TW", "SBS"],
         "answer": PROBLEM.answers[0],
+        "confidence": None,
+        "calls": 1,
     }
     assert (reply.usage.total_tokens, reply.choices[0].finish_reason) == (3 * 120, "stop")
     sent = project.server.bodies[-1]

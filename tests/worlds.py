@@ -4,7 +4,10 @@ import json
 import random
 
 from generation.problems.problem import Problem
+from generation.tasks.variants import read_variants
 
+HAN = read_variants("han")
+CODES = HAN.names
 THINGS = {
     "farm": ["goats", "hens", "lambs", "ducks"],
     "shop": ["coins", "receipts", "coupons", "baskets"],

@@ -14,7 +14,8 @@ from configs.schema import Config
 class BucketedData(LightningDataModule):
     """`prepare` is called once, on rank 0, and may take hours.
 
-    A subclass turns its result into `train` and `val` examples, tokenised once, each with `tokens`.
+    A subclass turns its result into `train` and `val` examples, tokenised once, each with `tokens`, and
+    sets `trained_on` to the fingerprints of the problems that it really used.
     """
 
     def __init__(self, config: Config, tokenizer: Any, prepare: Callable[[], Any]) -> None:
@@ -22,6 +23,7 @@ class BucketedData(LightningDataModule):
         self.config, self.tokenizer, self._prepare = config, tokenizer, prepare
         self.train: Sequence[Any] = ()
         self.val: Sequence[Any] = ()
+        self.trained_on: Sequence[str] = ()
 
     def build(self, prepared: Any) -> None:
         raise NotImplementedError

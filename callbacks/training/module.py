@@ -14,11 +14,9 @@ from callbacks.training.checkpoints import explaining_damage
 from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
 from evaluation.card import write_card
-from generation.exports import Record
+from generation.exports.record import FORMAT, ExportRecord
 from generation.llm.pretrained import IGNORED
 from generation.outputs import check_format
-
-FORMAT = 1
 
 
 def token_losses(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -36,7 +34,7 @@ class ExportableModule(LightningModule):
 
     def __init__(self) -> None:
         super().__init__()
-        self.record = Record(self.kind)
+        self.record = ExportRecord(self.kind)
         self._val_losses: dict[Any, float] = {}
 
     @classmethod
@@ -45,6 +43,9 @@ class ExportableModule(LightningModule):
             raise UserError(f"There is no checkpoint {path}. Set checkpoint=FILE, or out_dir to a training run.")
         with explaining_damage(path, f"{cls.kind} checkpoint"):
             return cls.load_from_checkpoint(path, map_location="cpu", weights_only=True)
+
+    def setup(self, stage: str) -> None:
+        self.record.trained_on = list(getattr(getattr(self.trainer, "datamodule", None), "trained_on", ()))
 
     def row_losses(self, batch: dict[str, Any]) -> torch.Tensor:
         """One for each of `batch["ids"]`. With it a subclass needs no steps of its own."""
@@ -78,7 +79,7 @@ class ExportableModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         check_format("The checkpoint", checkpoint["parasolve"]["format"], FORMAT)
-        self.record = Record.from_stored(checkpoint["parasolve"])
+        self.record = ExportRecord.from_stored(checkpoint["parasolve"])
 
     def export(self, folder: str | Path) -> None:
         """Writes a plain transformers folder with a model card, whole or not at all."""

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import copy
 from typing import Any, TypeVar
 
 from lightning import Callback, LightningDataModule, seed_everything
 from lightning.pytorch.loggers import WandbLogger
 
+from callbacks.solver_accuracy import METRIC
+from callbacks.training.curves import read_curves
 from callbacks.training.hub import check_hub, upload
 from callbacks.training.module import ExportableModule
 from callbacks.training.ranks import outlast_rank_zero
@@ -16,16 +18,17 @@ from callbacks.training.run_folder import RunFolder
 from callbacks.training.trainer import build_trainer, leave_room_for_trainer
 from configs.errors import UserError
 from configs.schema import Config
-from evaluation.card import write_card
-from evaluation.experiment import run_experiment
-from evaluation.presenting import SAMPLE_NOTE, present
-from evaluation.results import summarise
+from evaluation.card import record_results, write_card
+from evaluation.experiment import Experiment
+from evaluation.presenting import present
+from evaluation.results import TrainingSummary, VariantEffect
 from evaluation.tracking import tracked
-from generation.exports import Record, describe_role, fingerprints, prompts_hash, public_name
-from generation.problems.parts import Parts, source_of
-from generation.problems.problem import Problem
+from generation.exports.describing import describe_run
+from generation.exports.record import ExportRecord, public_name
+from generation.problems.loading import source_of
+from generation.problems.parts import Parts, load_parts
+from generation.problems.sources import Part
 from generation.runtime import Runtime
-from generation.strategies.attempts import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 
@@ -35,10 +38,12 @@ Module = TypeVar("Module", bound=ExportableModule)
 
 
 class Training:
-    """Use it in a `with` block, on every rank."""
+    """One run of a training command, with its folder and its models. Use it in a `with` block, on every rank."""
 
     def __init__(self, config: Config, kind: str) -> None:
         self.config, self._kind = config, kind
+        if config.data.attempts and kind != "selector":
+            raise UserError(f"A {kind} sends prompts that no log holds, so it cannot learn from data.attempts.")
         check_hub(config.hub)
         self.folder = RunFolder(config, kind)
         leave_room_for_trainer(config)
@@ -55,13 +60,16 @@ class Training:
         if error_type is UserError:
             outlast_rank_zero()
 
+    def load_parts(self, needed: Sequence[Part]) -> Parts:
+        return self.runtime.accept_parts(load_parts(self.config.data, needed))
+
     def new_module(self, kind: Callable[..., Module], name: str, parts: Parts, **options: Any) -> Module:
         optim, length = self.config.optim, self.config.model.max_length
         module = kind(name, lr=optim.lr, weight_decay=optim.weight_decay, max_length=length, **options)
         module.record = self._new_record(name, parts)
         return module
 
-    def _new_record(self, base_model: str, parts: Parts) -> Record:
+    def _new_record(self, base_model: str, parts: Parts) -> ExportRecord:
         config = self.config
         data = {}
         for part, problems in parts._asdict().items():
@@ -70,19 +78,13 @@ class Training:
                 data[part] = f"{public_name(source)}, {len(problems):,} problems"
         if made_elsewhere := config.data.labels or config.data.pairs:
             data["train"] = public_name(made_elsewhere)
-        return Record(
-            self._kind,
-            public_name(base_model),
-            config.n,
-            solver=describe_role(config.solver),
-            paraphraser=describe_role(config.paraphraser),
-            verifier=describe_role(config.verifier) if config.verify.judge else {},
-            task=parts.train[0].kind,
-            prompts=prompts_hash(),
-            data=data,
-            trained_on=fingerprints(parts.train),
-            validated_on=fingerprints(parts.val),
-        )
+        # Labels or pairs from a file may come without data.train, which is then only the bundled sample.
+        problems = [*parts.test, *parts.val, *([] if made_elsewhere and config.data.train == "sample" else parts.train)]
+        kind = problems[0].kind if problems else "math" if config.data.kind == "auto" else config.data.kind
+        record = ExportRecord(self._kind, public_name(base_model), config.n, task=kind, data=data)
+        record.validated_on = [problem.fingerprint for problem in parts.val]
+        describe_run(record, config, self.runtime.task, self.runtime.task.check_columns(problems))
+        return record
 
     def fit(
         self,
@@ -119,39 +121,47 @@ class Training:
         return type(module).from_checkpoint(folder.best)
 
     def test(
-        self, catalogue: Catalogue, names: Sequence[Name], problems: Sequence[Problem], record: Record
-    ) -> dict[str, Any]:
-        """Measures the export as evaluation.run would, and puts the results in `record`."""
-        source = source_of(self.config.data, "test")
-        outcomes = run_experiment(catalogue, names, public_name(source or "held-out problems"), problems)
-        results = summarise(outcomes, self.config, [SAMPLE_NOTE] if source == "sample" else [])
-        present(results, outcomes, self.config.out_path, self._wandb_run)
-        record.finding = " ".join([results["finding"], *results["notes"]])
-        record.results = results["rows"]
-        return results
+        self,
+        catalogue: Catalogue,
+        names: Sequence[Name],
+        parts: Parts,
+        record: ExportRecord,
+        variants: Sequence[VariantEffect] = (),
+    ) -> None:
+        """Measures the export as evaluation.run would, and puts the results and the recommendation in `record`."""
+        config = copy(self.config)
+        config.recommend = config.recommend and self._kind in ("selector", "rewriter")  # only these are served
+        with Experiment(config, self.runtime.stages) as experiment:
+            experiment.run_on_parts(catalogue, names, parts)
+            if config.dry_run:
+                return
+            results = experiment.results()
+            monitor = METRIC if config.validation.monitor == "accuracy" else "val/loss"
+            results.variants = list(variants)
+            results.training = TrainingSummary(
+                kind=record.kind,
+                base_model=record.base_model,
+                data=record.data,
+                trained_on=len(record.trained_on),
+                monitor=monitor,
+                curves=read_curves(config.out_path),
+            )
+            present(results, experiment.attempt_rows(), config.out_path, self._wandb_run)
+        record_results(record, results)
 
-    def finish(self, best: ExportableModule, tested: Sequence[Name], parts: Parts, **export: object) -> None:
+    def finish(self, best: ExportableModule, tested: Sequence[Name], parts: Parts, **export: Any) -> None:
         """Exports, tests and publishes. `export` is the setting under which strategies find the export."""
         best.export(self.folder.export)
         if parts.test:
-            self.test(Catalogue(self.runtime, self.runtime.solver, **export), tested, parts.test, best.record)  # type: ignore[arg-type]
+            self.test(self.runtime.catalogue(**export), tested, parts, best.record)
         self.publish(best.record)
 
-    def rehearse(self, parts: Parts) -> None:
-        """For a dry run: the solver's calls in validation and the test, were every wording a new one."""
-        config, catalogue = self.config, Catalogue(self.runtime, self.runtime.solver)
-        original = catalogue.strategy(Name("original"))
-        epochs = config.trainer["max_epochs"] if config.validation.monitor == "accuracy" else -1
-        for stage, problems, rounds in (("validate", parts.val, epochs), ("test", parts.test, 1)):
-            wordings = [replace(one, text=one.text + " " * count) for one in problems for count in range(rounds + 1)]
-            attempt_all(self.runtime, stage, [original], wordings, config.runs)
-
     def check_solver(self, parts: Parts) -> None:
-        """Before the long work, since validation and the test come only after it."""
-        if parts.val or parts.test:
+        """Makes sure that the solver can be used, since validation and the test come only after the long work."""
+        if (parts.val or parts.test) and not self.config.data.attempts:
             self.runtime.stages.run(self.runtime.solver.check())
 
-    def publish(self, record: Record) -> None:
+    def publish(self, record: ExportRecord) -> None:
         write_card(self.folder.export, record)
         self.folder.mark("finished")
         log.info("The export is %s.", self.folder.export)

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,19 @@ from jinja2 import Environment, StrictUndefined
 from evaluation.finding import interval, points
 from evaluation.report.charts import draw_charts, is_hindsight
 from evaluation.report.problems import pack_attempts
+from evaluation.results import Results
 from generation.outputs import output_file
 
 
-def write_report(path: Path, results: dict[str, Any], attempts: Sequence[dict[str, Any]]) -> None:
+def write_report(path: Path, found: Results, attempts_file: Path) -> None:
+    results = found.as_json()
+    with attempts_file.open(encoding="utf-8") as lines:
+        attempts = [json.loads(line) for line in lines]
     sections: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for row in results["rows"]:
         sections.setdefault((row["solver"], row["benchmark"]), []).append(row)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"points": points, "interval": interval, "commas": "{:,.0f}".format}
+    environment.filters |= {"points": points, "interval": lambda row: interval(row["ci95"]), "commas": "{:,.0f}".format}
     environment.tests["hindsight"] = is_hindsight
     css, script = _asset("page.css"), _asset("browser.js")
     index, blobs = pack_attempts(attempts)

@@ -17,10 +17,13 @@ MEMORY_BYTES = 1 << 30
 
 
 class SymbolicWorker:
-    """One child, started at the first question and again after any overrun. Safe to share among threads."""
+    """One child, started at the first question and again after any overrun. Safe to share among threads.
 
-    def __init__(self, cpu_seconds: float = CPU_SECONDS) -> None:
-        self._cpu_seconds = cpu_seconds
+    A `plain` worker takes a whole reply in place of an answer, and gives math-verify's own verdict.
+    """
+
+    def __init__(self, cpu_seconds: float = CPU_SECONDS, *, plain: bool = False) -> None:
+        self._cpu_seconds, self._plain = cpu_seconds, plain
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
 
@@ -50,7 +53,7 @@ class SymbolicWorker:
         # The child imports what we import, whatever the working directory holds.
         paths = [str(Path(path).resolve()) for path in [*sys.path, str(Path(__file__).parents[2])] if path]
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(self._cpu_seconds)],
+            [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(self._cpu_seconds), str(int(self._plain))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -81,7 +84,17 @@ class SymbolicWorker:
                 pass
 
 
-def _serve(parent: int, cpu_seconds: float) -> None:
+def _math_verify(gold: str, reply: str) -> bool:
+    from math_verify import parse, verify
+
+    # It misreads a gold that is not marked as LaTeX. Its own timers are off, since this process has a deadline.
+    wanted, found = (
+        parse(text, parsing_timeout=None) for text in (gold if "$" in gold.replace("\\$", "") else f"${gold}$", reply)
+    )
+    return bool(verify(wanted, found, timeout_seconds=None))
+
+
+def _serve(parent: int, cpu_seconds: float, plain: bool) -> None:
     """Answers a question a line. Its first character is 1 for the warm-up, which has no deadline."""
 
     def leave_if_orphaned(*_: object) -> None:
@@ -103,10 +116,10 @@ def _serve(parent: int, cpu_seconds: float) -> None:
         gold, answer = json.loads(line[1:])
         # SIGPROF counts CPU time, so a busy machine does not set it off, and it kills even inside C code.
         signal.setitimer(signal.ITIMER_PROF, 0 if line[0] == "1" else cpu_seconds)
-        result = verdict(gold, answer, same_expression)
+        result = _math_verify(gold, answer) if plain else verdict(gold, answer, same_expression)
         signal.setitimer(signal.ITIMER_PROF, 0)
         print(json.dumps(result), file=replies, flush=True)
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]), float(sys.argv[2]))
+    _serve(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3] == "1")

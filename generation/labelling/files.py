@@ -7,31 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from configs.errors import UserError
-from configs.schema import Config
-from generation.labelling.evidence import Evidence, rank_types
+from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import make_label
-from generation.outputs import check_format, write_rows
-from generation.paraphrasing.types import CODES, ORIGINAL, type_code
+from generation.outputs import OutputFolder, check_format
 from generation.problems.problem import Problem
 from generation.problems.rows import Row
 from generation.problems.tables import read_rows
+from generation.tasks.variants import ORIGINAL, Variants
 
 log = logging.getLogger("parasolve")
 
 FORMAT = 1
 
 
-def save_labels(path: Path, evidence: Sequence[Evidence], config: Config) -> None:
-    ranking = rank_types(evidence)
+def save_labels(out: OutputFolder, evidence: Sequence[Evidence], scheme: str, n: int) -> None:
+    ranking = rank_variants(evidence)
 
     def row(one: Evidence) -> dict[str, Any]:
-        label = make_label(one, config.labels.scheme, config.n, ranking)
+        label = make_label(one, scheme, n, ranking)
         return {
             "format": FORMAT,
             "id": one.problem.id,
             "problem": one.problem.text,
             "subject": one.problem.subject,
-            "scheme": config.labels.scheme,
+            "scheme": scheme,
             "labels": label.types,
             "targets": [round(target, 4) for target in label.targets],
             "correct": one.correct,
@@ -39,13 +38,13 @@ def save_labels(path: Path, evidence: Sequence[Evidence], config: Config) -> Non
             "leaks": one.leaks,
         }
 
-    write_rows(path, map(row, evidence))
-    log.info("Wrote labels for %d problems to %s. Best types: %s.", len(evidence), path, " ".join(ranking[:5]))
+    about = f"labels for {len(evidence)} problems, whose best variants are {' '.join(ranking[:5])},"
+    out.write_rows("labels.jsonl", map(row, evidence), about)
     if leaks := sum(len(one.leaks) for one in evidence):
         log.warning("%d paraphrases state the answer when their problem does not; see `leaks` there.", leaks)
 
 
-def read_labels(path: Path, problems: Sequence[Problem]) -> list[Evidence]:
+def read_labels(path: Path, problems: Sequence[Problem], variants: Variants) -> list[Evidence]:
     """A row without the problem's text is matched to `problems` by its id."""
     by_id = {problem.id: problem for problem in problems}
     found: dict[str, Evidence] = {}
@@ -57,32 +56,37 @@ def read_labels(path: Path, problems: Sequence[Problem]) -> list[Evidence]:
         if not text and name not in by_id:
             raise UserError(f"{row.where}: no problem in data.train has this id. Set data.train, or add `problem`.")
         problem = Problem(name, text, subject=row.text("subject")) if text else by_id[name]
-        found[name] = _evidence(row, problem)
+        if name in by_id and by_id[name].text == problem.text:
+            problem = by_id[name]  # with its group, which keeps it on one side of every split
+        found[name] = _evidence(row, problem, variants)
     if not found:
         raise UserError(f"{path} holds no labels. Add rows, or leave data.labels unset.")
     return list(found.values())
 
 
-def _evidence(row: Row, problem: Problem) -> Evidence:
-    evidence = Evidence(problem, leaks=_codes(row, "leaks"))
+def _evidence(row: Row, problem: Problem, variants: Variants) -> Evidence:
+    evidence = Evidence(problem, variants, leaks=_names(row, "leaks", variants))
     correct, trials = row.get("correct"), row.get("trials")
     if isinstance(correct, dict):
         for wording, count in correct.items():
             tries = trials.get(wording) if isinstance(trials, dict) else trials
             if not (isinstance(count, int) and isinstance(tries, int) and 0 <= count <= tries):
                 raise UserError(f"{row.where}: {wording} needs whole numbers, with correct at most trials.")
-            evidence.add(ORIGINAL if wording.lower() == ORIGINAL else type_code(wording, row.where), count, tries)
+            evidence.add(ORIGINAL if wording.lower() == ORIGINAL else variants.find(wording, row.where), count, tries)
     elif not row.column("labels"):
-        raise UserError(f"{row.where}: give labels (such as SBS, TW), or correct and trials for each type.")
+        raise UserError(f"{row.where}: give labels (such as SBS, TW), or correct and trials for each variant.")
     elif row.get("labels") or not row.column("correct"):
-        evidence.given = _codes(row, "labels")
+        evidence.given = _names(row, "labels", variants)
     return evidence
 
 
-def _codes(row: Row, column: str) -> list[str]:
-    """From a list of codes, codes in one cell, or twelve zeros and ones."""
+def _names(row: Row, column: str, variants: Variants) -> list[str]:
+    """Reads a list of variants, several in one cell, or a zero or one for each variant."""
     value = row.get(column) or []
-    items = value if isinstance(value, list) else re.findall(r"\w+", str(value))
-    if len(items) == len(CODES) and {str(item) for item in items} <= {"0", "1", "0.0", "1.0"}:
-        return [code for code, item in zip(CODES, items, strict=True) if float(item)]
-    return [type_code(str(item), row.where) for item in items]
+    items = value if isinstance(value, list) else re.findall(r"[^\s,;|\[\]'\"][^,;|\[\]'\"]*", str(value))
+    items = [
+        word for item in map(str, items) for word in ([item] if variants.match(item) else re.findall(r"[\w.]+", item))
+    ]
+    if len(items) == len(variants) and set(items) <= {"0", "1", "0.0", "1.0"}:
+        return [name for name, item in zip(variants, items, strict=True) if float(item)]
+    return [variants.find(item, row.where) for item in items]

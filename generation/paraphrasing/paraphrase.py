@@ -1,5 +1,7 @@
 """One paraphrase, and what its checks found."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,14 +15,32 @@ CALL_FAILED = "call_failed"
 
 
 @dataclass(frozen=True, slots=True)
+class Cost:
+    """The tokens, dollars and time of calls that were made one after another. An unknown time is None."""
+
+    usage: Usage = field(default_factory=Usage)
+    seconds: float | None = 0.0
+
+    def after(self, usage: Usage, seconds: float | None) -> "Cost":
+        """This cost with one more call."""
+        return Cost(self.usage + usage, None if self.seconds is None or seconds is None else self.seconds + seconds)
+
+    def then(self, parallel: Sequence["Cost"]) -> "Cost":
+        """This cost with a wave of calls that ran side by side, and so took as long as the slowest."""
+        times = [one.seconds for one in parallel if one.seconds is not None]
+        slowest = max(times, default=0.0) if len(times) == len(parallel) else None
+        return self.after(sum((one.usage for one in parallel), Usage()), slowest)
+
+
+@dataclass(frozen=True, slots=True)
 class Paraphrase:
-    type: str
+    type: str  # the name of its variant
     text: str
     fault: str | None = None  # one with a fault is left out of prompts and labels
     reason: str = ""
     judgement: Judgement | None = None
     source: str = "model"  # or file, or review
-    usage: Usage = field(default_factory=Usage)  # of all its tries, and their judging
+    cost: Cost = field(default_factory=Cost)  # of all its tries, and their judging
 
     def row(self, problem: Problem) -> dict[str, Any]:
         return {
@@ -36,3 +56,8 @@ class Paraphrase:
             "leaks_answer": leaks_answer(problem, self.text),
             "source": self.source,
         }
+
+
+def count_faults(faults: Iterable[str | None]) -> str:
+    """How often each fault occurs, commonest first, as in "3 solved, 1 empty". It is empty where there is none."""
+    return ", ".join(f"{count} {fault}" for fault, count in Counter(filter(None, faults)).most_common())

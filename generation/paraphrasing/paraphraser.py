@@ -1,20 +1,25 @@
-"""Gives a problem's paraphrase of a type: supplied, or written, checked and written again."""
+"""Gives a problem's paraphrase for a variant: a supplied one, or one that is written, checked and written again."""
 
+import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from configs.errors import UserError
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, Expected, Message, Reply, Usage
+from generation.llm.chat import CallFailed, Expected, Message, Reply
 from generation.llm.model import LanguageModel
-from generation.paraphrasing.checks import REWORDING_CHECKS, find_fault
+from generation.paraphrasing.checks import CHECKS, find_fault
 from generation.paraphrasing.judging import read_judgement
-from generation.paraphrasing.paraphrase import CALL_FAILED, Paraphrase
+from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
 from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
 from generation.paraphrasing.supplied import Supplied
-from generation.paraphrasing.types import TYPES, ParaphraseType
 from generation.problems.problem import Problem
+from generation.tasks.variants import Variant, Variants
 
+log = logging.getLogger("parasolve")
+
+MOST_WARNINGS = 5  # in a batch, the rest are counted in its summary
 JUDGE_TRIES = 2
 _PREAMBLE = re.compile(
     r"\A(?:(?:sure|certainly|here is|here's)[^\n]{0,80}(?:paraphras|reword|rewrit|version)[^\n]{0,40}:\s*"
@@ -28,72 +33,88 @@ def wording_of(reply: Reply) -> str:
     return _PREAMBLE.sub("", without_thinking(reply.text).strip()).strip()
 
 
-def _checks(code: str) -> list[str]:
-    special = {"MET": {"numbers": "values"}, "spelling": {"changed": "changed_exactly"}}
-    special["format"] = special["spelling"]
-    return [special.get(code, {}).get(check, check) for check in REWORDING_CHECKS]
-
-
 @dataclass
 class Paraphraser:
+    """With `remembers`, each paraphrase is made once and kept, failed or not, which suits a command that ends.
+
+    A server or a long-lived program remembers nothing, so its memory stays flat and a failed call is tried again.
+    """
+
+    variants: Variants
     writer: LanguageModel
     judge: LanguageModel | None
     regenerations: int
     supplied: Supplied
-    types: Mapping[str, ParaphraseType] = field(default_factory=lambda: TYPES)
-    prompt: Callable[[str, ParaphraseType, list[str]], list[Message]] = paraphrase_prompt
-    _known: dict[tuple[str, str], dict[tuple[str, int], Paraphrase]] = field(default_factory=dict, init=False)
+    remembers: bool = True
+    prompt: Callable[[str, Variant, Sequence[str]], list[Message]] = paraphrase_prompt
+    _made: dict[tuple[str, str, str, int], Paraphrase] = field(default_factory=dict, init=False)
+    _dropped: int = field(default=0, init=False)
 
-    async def paraphrase(self, problem: Problem, code: str, variant: int = 0) -> Paraphrase:
-        """Variants above 0 are further paraphrases of the same type, each unlike those before it."""
-        known = self._known.setdefault((problem.id, problem.text), {})
-        if (code, variant) not in known:
+    def __post_init__(self) -> None:
+        for variant in self.variants.values():
+            if unknown := [check for check in variant.checks if check not in CHECKS]:
+                raise UserError(
+                    f"The variant {variant.name} has no check {unknown[0]}. Use any of: {', '.join(CHECKS)}."
+                )
+
+    async def paraphrase(self, problem: Problem, name: str) -> Paraphrase:
+        return (await self.several(problem, name, 1))[0]
+
+    async def several(self, problem: Problem, name: str, count: int) -> list[Paraphrase]:
+        """So many paraphrases for one variant, each unlike those before it."""
+        found: list[Paraphrase] = []
+        for number in range(count):
+            key = (problem.id, problem.text, name, number)
             try:
-                known[code, variant] = await self._make(problem.without_gold(), code, variant)
+                found.append(self._made.get(key) or await self._make(problem, self.variants[name], found))
             except CallFailed as failure:
-                known[code, variant] = Paraphrase(code, "", CALL_FAILED, str(failure))
-                self.writer.note_failure(problem.id, code, failure)
-        return known[code, variant]
+                found.append(Paraphrase(name, "", CALL_FAILED, str(failure)))
+                self.writer.note_failure(problem.id, name, failure)
+            if self.remembers:
+                self._made[key] = found[-1]
+        return found
 
     def made_for(self, problem: Problem) -> list[Paraphrase]:
-        """The first paraphrase of each type that has been asked for."""
-        known = self._known.get((problem.id, problem.text), {})
-        return [known[code, 0] for code in self.types if (code, 0) in known]
+        """The first paraphrase of each variant that has been asked for."""
+        keys = ((problem.id, problem.text, name, 0) for name in self.variants)
+        return [self._made[key] for key in keys if key in self._made]
 
-    def forget(self, problem: Problem) -> None:
-        self._known.pop((problem.id, problem.text), None)
-
-    async def _make(self, problem: Problem, code: str, variant: int) -> Paraphrase:
-        if supplied := self.supplied.find(problem, code, variant):
-            if supplied.source == "review" or supplied.fault:
-                return supplied
-            return await self._judged(
-                problem, replace(supplied, fault=find_fault(problem.text, supplied.text, _checks(code)))
-            )
-        others = [await self.paraphrase(problem, code, before) for before in range(variant)]
-        earlier = [other.text for other in others if not other.fault]
-        prompt, spent = self.prompt(problem.text, self.types[code], earlier), Usage()
+    async def _make(self, problem: Problem, variant: Variant, before: Sequence[Paraphrase]) -> Paraphrase:
+        if supplied := self.supplied.find(problem, variant.name, len(before)):
+            return await self._checked_supplied(problem, variant, supplied)
+        earlier = [other.text for other in before if not other.fault]
+        prompt, cost = self.prompt(problem.text, variant, earlier), Cost()
+        expected = Expected(len(problem.text) // 3 + 10, problem.text + " {unique}")
         for attempt in range(self.regenerations + 1):
-            sample = 100 * variant + attempt
-            reply = await self.writer.reply(
-                prompt, sample, expected=Expected(len(problem.text) // 3 + 10, problem.text + " {unique}")
-            )
-            text = wording_of(reply)
-            fault = find_fault(problem.text, text, _checks(code), cut_off=reply.cut_off)
-            written = Paraphrase(code, text, fault or ("repeated" if text in earlier else None))
-            paraphrase = await self._judged(problem, written)
-            spent += self.writer.usage(reply) + paraphrase.usage
+            reply = await self.writer.reply(prompt, 100 * len(before) + attempt, expected=expected)
+            text, cost = wording_of(reply), cost.after(self.writer.usage(reply), reply.seconds)
+            fault = find_fault(problem.text, text, variant.checks, cut_off=reply.cut_off)
+            written = Paraphrase(variant.name, text, fault or ("repeated" if text in earlier else None), cost=cost)
+            paraphrase = await self._judged(problem, variant, written)
             if not paraphrase.fault:
                 break
-        return replace(paraphrase, usage=spent)
+            cost = paraphrase.cost
+        return paraphrase
 
-    async def _judged(self, problem: Problem, paraphrase: Paraphrase) -> Paraphrase:
+    async def _checked_supplied(self, problem: Problem, variant: Variant, supplied: Paraphrase) -> Paraphrase:
+        if supplied.source != "review" and not supplied.fault:
+            fault = find_fault(problem.text, supplied.text, variant.checks)
+            supplied = await self._judged(problem, variant, replace(supplied, fault=fault))
+        if supplied.fault and (self._dropped < MOST_WARNINGS or not self.remembers):
+            self._dropped += 1
+            log.warning(
+                "The supplied %s paraphrase of %s is dropped: %s. A variant's `checks` say which checks apply to it.",
+                *(variant.name, problem.id, supplied.fault),
+            )
+        return supplied
+
+    async def _judged(self, problem: Problem, variant: Variant, paraphrase: Paraphrase) -> Paraphrase:
         if paraphrase.fault or self.judge is None:
             return paraphrase
-        prompt, usage = judge_prompt(problem.text, paraphrase.text, self.types[paraphrase.type]), Usage()
+        prompt, cost = judge_prompt(problem.text, paraphrase.text, variant), paraphrase.cost
         for attempt in range(JUDGE_TRIES):
             reply = await self.judge.reply(prompt, attempt, expected=Expected(50, "Consistent: yes\nTechnique: yes"))
-            usage += self.judge.usage(reply)
+            cost = cost.after(self.judge.usage(reply), reply.seconds)
             if verdict := read_judgement(reply.text):
-                return replace(paraphrase, fault=verdict.fault, reason=verdict.reason, judgement=verdict, usage=usage)
-        return replace(paraphrase, fault="no_verdict", reason=reply.text[:200], usage=usage)
+                return replace(paraphrase, fault=verdict.fault, reason=verdict.reason, judgement=verdict, cost=cost)
+        return replace(paraphrase, fault="no_verdict", reason=reply.text[:200], cost=cost)

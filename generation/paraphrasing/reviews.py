@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configs.errors import UserError
-from configs.schema import Config
 from generation.outputs import check_format, output_file
 from generation.paraphrasing.judging import Judgement
 from generation.paraphrasing.paraphrase import Paraphrase
-from generation.paraphrasing.types import type_code
 from generation.problems.problem import Problem
 from generation.problems.rows import Row
 from generation.problems.tables import read_rows
+from generation.tasks.variants import Variants
 
 FORMAT = 1
 COLUMNS = (
@@ -34,11 +33,11 @@ class Review(NamedTuple):
     judge: tuple[bool | None, bool | None]
 
 
-def review_path(config: Config) -> Path | None:
-    if config.verify.reviews:
-        return Path(config.verify.reviews).expanduser()
-    path = config.out_path / "review.csv"
-    return path if path.exists() else None
+def review_path(named: str | None, out_dir: Path) -> Path | None:
+    """The file that `verify.reviews` names, or else the sheet in out_dir if there is one."""
+    if named:
+        return Path(named).expanduser()
+    return out_dir / "review.csv" if (out_dir / "review.csv").exists() else None
 
 
 def write_review_sheet(path: Path, entries: Iterable[tuple[Problem, Paraphrase]]) -> None:
@@ -53,18 +52,18 @@ def write_review_sheet(path: Path, entries: Iterable[tuple[Problem, Paraphrase]]
             writer.writerow(f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell for cell in cells)
 
 
-def read_reviews(path: Path | None) -> list[Review]:
+def read_reviews(path: Path | None, variants: Variants) -> list[Review]:
     """The rows in which a person gave a verdict or a rewrite."""
     rows = read_rows(path, ("paraphrase", "rewrite")) if path else []
-    return [_review(row) for row in rows if row.get("consistent", "technique", "rewrite") is not None]
+    return [_review(row, variants) for row in rows if row.get("consistent", "technique", "rewrite") is not None]
 
 
-def _review(row: Row) -> Review:
+def _review(row: Row, variants: Variants) -> Review:
     check_format(row.where, row.get("format"), FORMAT)
     problem, rewrite = _text(row, "problem"), _text(row, "rewrite")
     if not problem:
         raise UserError(f"{row.where}: the problem is missing. Keep that column as it was exported.")
-    code = type_code(_text(row, "type"), row.where)
+    code = variants.find(_text(row, "type"), row.where)
     consistent, technique = _verdict(row, "consistent"), _verdict(row, "technique")
     judge = _verdict(row, "judge_consistent"), _verdict(row, "judge_technique")
     text = rewrite or _text(row, "paraphrase")

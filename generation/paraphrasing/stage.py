@@ -2,43 +2,35 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Sequence
 
 from configs.errors import UserError
-from generation.outputs import write_rows
-from generation.paraphrasing.paraphrase import Paraphrase
-from generation.paraphrasing.types import CODES
+from generation.llm.stages import Stages
+from generation.outputs import OutputFolder
+from generation.paraphrasing.paraphrase import Paraphrase, count_faults
+from generation.paraphrasing.paraphraser import Paraphraser
 from generation.problems.problem import Problem
-from generation.runtime import Runtime
 
 log = logging.getLogger("parasolve")
 
 Entry = tuple[Problem, Paraphrase]
 
 
-def paraphrase_all(runtime: Runtime, problems: Sequence[Problem]) -> list[Entry]:
-    paraphraser = runtime.paraphraser
+def paraphrase_all(stages: Stages, paraphraser: Paraphraser, problems: Sequence[Problem]) -> list[Entry]:
+    """Each problem's paraphrase for every variant that rewords."""
+    names = [name for name, variant in paraphraser.variants.items() if variant.rewrite]
+    if not names:
+        raise UserError("No variant has a `rewrite` instruction, so there is nothing to paraphrase.")
 
-    async def every_type(problem: Problem) -> list[Paraphrase]:
-        return await asyncio.gather(*(paraphraser.paraphrase(problem, code) for code in CODES))
+    async def every_variant(problem: Problem) -> list[Paraphrase]:
+        return await asyncio.gather(*(paraphraser.paraphrase(problem.without_gold(), name) for name in names))
 
-    found = runtime.stages.map("paraphrase", every_type, problems, calls_each=len(CODES))
-    return [(problem, one) for problem, twelve in zip(problems, found, strict=True) for one in twelve]
-
-
-def save_paraphrases(runtime: Runtime, entries: Sequence[Entry]) -> None:
-    if runtime.config.dry_run:
-        return
-    path = runtime.out_dir / "paraphrases.jsonl"
-    write_rows(path, (paraphrase.row(problem) for problem, paraphrase in entries))
-    faults = Counter(paraphrase.fault for _, paraphrase in entries if paraphrase.fault)
-    log.info("Wrote %d paraphrases to %s.", len(entries), path)
-    if faults:
-        counts = ", ".join(f"{count} {fault}" for fault, count in faults.most_common())
-        log.warning("%d paraphrases failed their checks and are left out: %s.", faults.total(), counts)
+    found = stages.map("paraphrase", every_variant, problems, calls_each=len(names))
+    return [(problem, one) for problem, paraphrases in zip(problems, found, strict=True) for one in paraphrases]
 
 
-def require_usable(entries: Sequence[Entry]) -> None:
-    if all(paraphrase.fault for _, paraphrase in entries):
-        raise UserError("No paraphrase passed its checks; see paraphrases.jsonl. Try a stronger paraphraser.model.")
+def save_paraphrases(out: OutputFolder, entries: Sequence[Entry]) -> None:
+    rows = (paraphrase.row(problem) for problem, paraphrase in entries)
+    out.write_rows("paraphrases.jsonl", rows, f"{len(entries)} paraphrases")
+    if faults := [paraphrase.fault for _, paraphrase in entries if paraphrase.fault]:
+        log.warning("%d paraphrases failed their checks and are left out: %s.", len(faults), count_faults(faults))

@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -37,6 +37,10 @@ class Problem:
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.text, self.choices)
+
+    def is_among(self, fingerprints: Container[str]) -> bool:
+        """Files of labels and pairs hold a problem's text without its options, so that counts as the problem too."""
+        return self.fingerprint in fingerprints or (bool(self.choices) and fingerprint(self.text) in fingerprints)
 
     @property
     def gold_text(self) -> str:

@@ -6,31 +6,39 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import Response, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from generation.exports import public_name
-from generation.runtime import Runtime
-from generation.serving.answering import Answer, answer
+from generation.exports.record import public_name
+from generation.serving.answering import Answer, Answerer
 from generation.serving.protocol import ApiError, ChatRequest, Completion, event, json_response
-from generation.strategies.strategy import Strategy
 
 BODY_SECONDS = 30
+STOPPING = "The server is stopping. Try again."
 
 
-def build_app(runtime: Runtime, strategy: Strategy, key: str) -> FastAPI:
-    limits, model = runtime.config.serve, public_name(strategy.solver.role.model)
+def build_app(answerer: Answerer, key: str, in_flight: dict[Request, asyncio.Task[Answer] | None]) -> FastAPI:
+    """The app keeps each open request in `in_flight`, with its work once that has begun."""
+    limits, model = answerer.settings, public_name(answerer.solver.role.model)
+    origins = [origin.rstrip("/").lower() for origin in limits.origins]
+    cards: dict[str | None, dict[str, Any]] = {
+        name: {"id": name, "object": "model", "created": 0, "owned_by": "parasolve"}
+        for name in (model, *answerer.offered)
+    }
     app = FastAPI(openapi_url=None)
-    in_flight: set[object] = set()
+    if origins:
+        app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"])
 
     async def authorised(request: Request) -> None:
         given = request.headers.get("authorization", "").partition(" ")[2]
         if key and not secrets.compare_digest(given.encode(), key.encode()):
             raise ApiError(401, "The API key is missing or wrong.", "invalid_api_key")
         # Browsers send this. Without a key, any web page could spend the user's money through loopback.
-        if not key and "origin" in request.headers:
-            raise ApiError(403, f"Calls from a web page need a key. Set {limits.api_key_env}.", "origin_refused")
+        if not key and "origin" in request.headers and request.headers["origin"] not in origins:
+            advice = f"List it in serve.origins, or set {limits.api_key_env}."
+            raise ApiError(403, f"Calls from this web page need a key. {advice}", "origin_refused")
 
     @app.exception_handler(ApiError)
     async def refuse(request: Request, error: ApiError) -> Response:
@@ -50,25 +58,33 @@ def build_app(runtime: Runtime, strategy: Strategy, key: str) -> FastAPI:
 
     @app.get("/v1/models", dependencies=[Depends(authorised)])
     async def models() -> dict[str, Any]:
-        return {"object": "list", "data": [{"id": model, "object": "model", "created": 0, "owned_by": "parasolve"}]}
+        return {"object": "list", "data": list(cards.values())}
+
+    @app.get("/v1/models/{name:path}", dependencies=[Depends(authorised)])
+    async def one_model(name: str) -> dict[str, Any]:
+        if name not in cards:
+            raise ApiError(404, f"There is no model {name[:100]}. /v1/models lists them.", "model_not_found", "model")
+        return cards[name]
 
     @app.post("/v1/chat/completions", dependencies=[Depends(authorised)])
     async def chat(request: Request) -> Response:
         if len(in_flight) >= limits.max_requests:
             raise ApiError(429, f"Over {limits.max_requests} requests are in flight. Try again.", "rate_limit_exceeded")
-        in_flight.add(request)
+        in_flight[request] = None
         try:
             asked = ChatRequest.read(await _read_body(request, limits.max_body_bytes))
         except BaseException:
-            in_flight.discard(request)
+            del in_flight[request]
             raise
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
-        work = asyncio.create_task(answer(runtime, strategy, asked, pieces.put_nowait if asked.stream else None))
-        work.add_done_callback(lambda _: in_flight.discard(request))
+        work = in_flight[request] = asyncio.create_task(
+            answerer.answer(asked, pieces.put_nowait if asked.stream else None)
+        )
+        work.add_done_callback(lambda _: in_flight.pop(request))
         work.add_done_callback(lambda _: pieces.put_nowait(None))
         # Nothing is sent before the first text, so that an early failure still gets its own status.
         first = await _unless_client_leaves(request, pieces, work)
-        completion = Completion(model)
+        completion = Completion(cards.get(asked.model, cards[model])["id"])
         done = work.result() if first is None else None
         if done and not asked.stream:
             return json_response(completion.whole(*done))
@@ -103,8 +119,8 @@ async def _unless_client_leaves(
         piece = await pieces.get()
     finally:
         left.cancel()
-    if work.cancelled():
-        raise ApiError(499, "The client has gone.", "client_gone")
+    if work.cancelled():  # by a server that is stopping, or else nobody is left to read this
+        raise ApiError(503, STOPPING, "server_stopping")
     return piece
 
 
@@ -121,6 +137,8 @@ async def _events(
         while piece is not None:
             yield completion.chunk({"content": piece})
             piece = await pieces.get()
+        if work.cancelled():
+            raise ApiError(503, STOPPING, "server_stopping")
         done = work.result()
         if not streamed:
             yield completion.chunk({"content": done.text})

@@ -29,10 +29,10 @@ class TextPart(BaseModel):
 
 class Turn(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[TextPart]
+    content: str | list[TextPart] | None = None  # clients send null for an assistant turn that had no text
 
     def message(self) -> Message:
-        text = self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
+        text = self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content or ())
         return {
             "role": "system" if self.role == "developer" else self.role,
             "content": text.encode(errors="replace").decode(),
@@ -47,12 +47,14 @@ class ChatRequest(BaseModel):
     """Other fields are ignored, but for those that promise what a strategy cannot give."""
 
     messages: list[Turn] = Field(min_length=1)
+    model: str | None = None
+    columns: dict[str, Any] | None = None  # ours: values for the other placeholders of the prompt
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     temperature: float | None = Field(None, ge=0, le=2)
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
-    top_p: float | None = Field(None, gt=0, le=1)
+    top_p: float | None = Field(None, ge=0, le=1)
     stop: str | list[str] | None = None
     response_format: dict[str, Any] | None = None
     n: Literal[1] | None = None
@@ -75,7 +77,7 @@ class ChatRequest(BaseModel):
         """What the client asks to change in the solver's settings."""
         passed_on = {"top_p": self.top_p, "stop": self.stop, "response_format": self.response_format}
         changes = {
-            "temperature": self.temperature,
+            "temperature": 0.0 if self.top_p == 0 else self.temperature,  # the same, and vLLM refuses a top_p of 0
             "max_tokens": self.max_completion_tokens or self.max_tokens,
             "extra_body": extra_body | {key: value for key, value in passed_on.items() if value},
         }

@@ -1,117 +1,255 @@
-"""Builds a strategy from its name, for one solver."""
+"""Builds strategies from their names, for one task and one solver, and says which of them can run."""
 
-import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
-from generation.exports import public_name
-from generation.labelling.evidence import Evidence
-from generation.labelling.labeller import Labeller
-from generation.llm.model import LanguageModel
-from generation.paraphrasing.types import PAPER_RANKING, type_code
-from generation.problems.problem import Problem
-from generation.runtime import Runtime
-from generation.strategies import planners
-from generation.strategies.names import Name
-from generation.strategies.planners import Chooser, after_original, always
+from configs.errors import UserError
+from generation.exports.record import ExportRecord, UsedProblems
+from generation.paraphrasing.paraphraser import Paraphraser
+from generation.problems.problem import Kind, Problem
+from generation.strategies.attempt import Plan
+from generation.strategies.context import Context
+from generation.strategies.methods import METHODS
+from generation.strategies.names import RECOMMENDED, Name, read_names
+from generation.strategies.policy import Policy
+from generation.strategies.recorded import RecordedResponder
+from generation.strategies.responder import LiveResponder
 from generation.strategies.strategy import Planner, Strategy
 from generation.strategies.trained import TrainedModels
+from generation.strategies.trials import Trials
+from generation.tasks.checker import AnswerChecker
+from generation.tasks.task import Task
+from generation.tasks.variants import ORIGINAL
 
-USE_THE_FIXED_LIST = ("top_n", "paraphrases_only", "same_type", "paraphrase_vote", "best_per_instance")
-LAYOUTS = {"paraphrases_only": planners.without_original, "paraphrase_vote": planners.each_apart}
-ANY_RIGHT = ("potential", "potential_resamples")
 RESAMPLING_TEMPERATURE = 0.7  # for a greedy solver, whose resamples would all be the same
+USUAL_N = 5
 
 
+class Ranking(NamedTuple):
+    """Every variant, best first, with where that order came from."""
+
+    order: Sequence[str]
+    origin: str  # for a note to the reader, as in "ranked on 500 problems"
+    chosen_on: UsedProblems = UsedProblems()
+    cascade: Policy = Policy()  # the fixed cascade's, tuned on the same problems
+
+
+@dataclass
 class Catalogue:
-    """`changes` are settings to use in place of the run's, such as selector=FOLDER."""
+    """`n` and `fixed_types` are the user's settings, and None or empty where there is none."""
 
-    def __init__(self, runtime: Runtime, solver: LanguageModel, *, solver_name: str = "", **changes: object) -> None:
-        self.runtime, self._solver = runtime, solver
-        self._config = replace(runtime.config, **changes)  # type: ignore[arg-type]
-        self.solver_name = solver_name or public_name(solver.role.model)
-        self.trained = TrainedModels(self._config, runtime, solver.role)
-        self._evidence: dict[Problem, asyncio.Task[Evidence]] = {}
-
-    @cached_property
-    def ranking(self) -> list[str]:
-        """All twelve types, best first. Assign to it to use a ranking that was measured."""
-        if given := self._config.fixed_types:
-            return list(dict.fromkeys([*(type_code(code, "fixed_types") for code in given), *PAPER_RANKING]))
-        return self.trained.selector.record.ranking if self._config.selector else list(PAPER_RANKING)
+    task: Task
+    responder: LiveResponder | RecordedResponder
+    checker: AnswerChecker
+    paraphraser: Callable[[], Paraphraser]
+    trained: TrainedModels
+    trials: Trials
+    solver_name: str
+    n: int | None = None
+    fixed_types: Sequence[str] = ()
+    seed: int = 0
+    other: "Catalogue | None" = field(default=None, repr=False)  # the same, with a second selector
 
     @cached_property
-    def ranked_on(self) -> list[str]:
-        """Fingerprints of the problems that chose the ranking."""
-        from_selector = self._config.selector and not self._config.fixed_types
-        return self.trained.selector.record.trained_on if from_selector else []
+    def ranking(self) -> Ranking:
+        """Assign to it to use a ranking that was measured."""
+        variants = self.task.variants
+        if self.fixed_types:
+            named = [variants.find(text, "fixed_types") for text in self.fixed_types]
+            return Ranking(list(dict.fromkeys([*named, *variants.default_ranking])), "from fixed_types")
+        if record := self._selector_record:
+            known = [name for name in record.ranking if name in variants]
+            order = list(dict.fromkeys([*known, *variants.default_ranking]))
+            policy = _stored_policy(record, "fixed_cascade") if set(record.ranking) == set(variants) else Policy()
+            return Ranking(order, "from the selector's training", record.trained_problems, policy)
+        ranked = "Han et al.'s" if variants.has_ranks else "in the order in which the variants are defined"
+        return Ranking(variants.default_ranking, f"{ranked}; set data.val to rank your own")
+
+    @property
+    def is_replay(self) -> bool:
+        return isinstance(self.responder, RecordedResponder)
+
+    @property
+    def shares_prompts(self) -> bool:
+        """Whether several variants can go into one prompt. A log holds no such prompt."""
+        return self.task.variants.can_share_a_prompt and not self.is_replay
+
+    @property
+    def baseline(self) -> Name:
+        lacks_original = isinstance(self.responder, RecordedResponder) and not self.responder.log.samples(ORIGINAL)
+        return Name("best_variant" if lacks_original else "original")
+
+    @property
+    def picks(self) -> int:
+        """How many variants a selector picks for a problem."""
+        return self.count(Name("selector")) or 1
+
+    def names(self, texts: Sequence[str]) -> list[Name]:
+        """The strategies that the texts name, each once."""
+        resolved = (self._recommended() if text.strip().lower() == RECOMMENDED else text for text in texts)
+        variants, retrievers = self.task.variants, self.trained.retrievers
+        return list(dict.fromkeys(name for text in resolved for name in read_names(text, variants, retrievers)))
 
     def count(self, name: Name) -> int | None:
-        """The n that the strategy uses."""
-        if name.n or not name.most_n:
+        """The n that the strategy uses: the one in its name, the user's, the one it was measured with, or the usual."""
+        if name.other and self.other:
+            return self.other.count(name._replace(other=False))
+        most, record = name.most_n(self.task.variants), self._selector_record
+        if name.n or not most:
             return name.n
         if name.type and name.method == "paraphrases_only":
             return 1
-        if self._config.selector and "n" not in self.runtime.config.given:
-            return min(self.trained.selector.record.n, name.most_n)
-        return min(self._config.n, name.most_n)
+        if self.n is None and record:
+            return min(record.counts.get(name.method, most if name.facts.cascades else record.n), most)
+        if name.facts.asks == "shared_prompt" and name.facts.most_n == "variants":
+            return number_of_picks(self.n, most, self.shares_prompts)
+        return min(self.n or (most if name.facts.cascades else USUAL_N), most)
 
-    def strategy(self, name: Name) -> Strategy:
-        return Strategy(
-            str(name),
-            self._planner(name),
-            self._solver_for(name),
-            self.runtime.grader,
-            hindsight=name.method in ("best_per_instance", *ANY_RIGHT),
-            any_right=name.method in ANY_RIGHT,
-            examples=self.trained.retriever(name.retriever).examples if name.retriever else None,
+    def obstacle(self, name: Name, kind: Kind) -> str | None:
+        """Why the strategy cannot run on problems of this kind, if it cannot."""
+        facts, variants = name.facts, self.task.variants
+        if isinstance(self.responder, RecordedResponder):
+            return self.responder.obstacle(name, self.count(name) or 1)
+        if facts.asks == "shared_prompt" and not (
+            variants[name.type].is_rewording if name.type else self.shares_prompts
+        ):
+            return (
+                "only variants that do nothing but reword can share one prompt. Use best_variant, route or "
+                "variant:NAME, which ask one variant alone"
+            )
+        if facts.votes and not self.task.grading.can_compare(kind):
+            return (
+                "it counts equal answers, and free text under a judge cannot be compared. Set answer.pattern to "
+                "pick a short answer out of each reply, or use best_variant or route"
+            )
+        return None
+
+    def candidates(self, kind: Kind) -> list[Name]:
+        """The strategies that are worth trying for a recommendation, of those that can run."""
+        is_greedy = isinstance(self.responder, LiveResponder) and self.responder.solver.role.temperature == 0
+        return [
+            name
+            for name in (Name(method) for method, facts in METHODS.items() if facts.candidate)
+            if (name.facts.export is None or self.trained.has(name.facts.export))
+            and not (name.facts.asks == "original" and is_greedy)
+            and not (name.facts.asks == "variants" and len(self.task.variants) < 2)
+            and not self.obstacle(name, kind)
+        ]
+
+    def check(self, name: Name, kind: Kind) -> None:
+        """Refuses a strategy that cannot run, and loads its export, so that neither fails after a paid call."""
+        if name.other:
+            return self._other().check(name._replace(other=False), kind)
+        if obstacle := self.obstacle(name, kind):
+            raise UserError(f"Cannot use {name}: {obstacle}.")
+        if name.facts.asks == "variants" and isinstance(self.responder, LiveResponder):
+            self.responder.refuse_undefined([name.type] if name.type else self.task.variants.names)
+        if name.facts.export in ("selector", "rewriter"):
+            scored = getattr(self.trained.load(name.facts.export), "variants", ())
+            if unknown := [one for one in scored if one not in self.task.variants]:
+                raise UserError(
+                    f"The selector scores {', '.join(unknown)}, which this run does not have. Its variants are "
+                    f"{', '.join(self.task.variants)}. Use the variants that the selector was trained on."
+                )
+        if name.retriever:
+            self.trained.retriever(name.retriever)
+        return None
+
+    def strategy(self, name: Name, kind: Kind = "math") -> Strategy:
+        if name.other:
+            return replace(self._other().strategy(name._replace(other=False), kind), name=str(name))
+        self.check(name, kind)
+        facts = name.facts
+        context = Context(
+            *(self.count(name) or 1, name.type, self.task.variants, self.ranking.order, self._policy(name)),
+            *(self.seed, self.trained, self.trials, self.paraphraser),
         )
+        planner: Planner = partial(facts.plan, context)
+        if name.retriever:
+            planner = partial(self._with_examples, planner, name.retriever)
+        return Strategy(str(name), planner, self._responder_for(name), self.checker, facts.hindsight, facts.any_right)
 
-    def assemble(self, name: str, planner: Planner) -> Strategy:
-        return Strategy(name, planner, self._solver, self.runtime.grader)
+    def deployed(self, text: str, kind: Kind) -> Strategy:
+        """The one strategy that `text` names, for answering new problems."""
+        name, *others = self.names([text])
+        if others:
+            raise UserError(f"strategy={text} names several strategies. Choose one, such as {name}.")
+        if name.facts.hindsight:
+            raise UserError(f"{name} needs the gold answer, so it can only be evaluated. Choose another strategy.")
+        return self.strategy(name, kind)
 
-    def augmented(self, choose: Chooser) -> Planner:
-        return planners.paraphrased(self.runtime.paraphraser, choose, after_original)
+    def records(self, name: Name) -> list[ExportRecord]:
+        """The records of the exports that the strategy runs."""
+        trained = self._other().trained if name.other else self.trained
+        records = [trained.record(name.facts.export)] if name.facts.export else []
+        return [*records, trained.retriever(name.retriever).record] if name.retriever else records
 
-    def _solver_for(self, name: Name) -> LanguageModel:
-        role = self._solver.role
-        if name.method == "potential_resamples" and not role.temperature:
-            return self._solver.with_sampling(temperature=RESAMPLING_TEMPERATURE)
-        if name.method == "lora":
+    def describe_ranking(self) -> str:
+        order, origin = self.ranking.order, self.ranking.origin
+        if self.shares_prompts:
+            return (
+                f"The fixed list for {self.solver_name} is {' '.join(order[: self.count(Name('top_n'))])} ({origin})."
+            )
+        return f"The variants for {self.solver_name}, best first, are {', '.join(order)} ({origin})."
+
+    def all_counts(self) -> Mapping[str, int]:
+        """The n of every strategy that takes one, for an export to record."""
+        return {method: count for method in METHODS if (count := self.count(Name(method)))}
+
+    @property
+    def _selector_record(self) -> ExportRecord | None:
+        return self.trained.record("selector") if self.trained.has("selector") else None
+
+    def _other(self) -> "Catalogue":
+        if self.other is None:
+            raise UserError("A strategy that begins with other_ needs other_selector=FOLDER, a second selector.")
+        return self.other
+
+    def _recommended(self) -> str:
+        records = [self.trained.record(kind) for kind in ("selector", "rewriter") if self.trained.has(kind)]
+        if not records or not records[0].recommendation:
+            raise UserError(
+                "The strategy recommended needs selector= or rewriter=, an export that holds a recommendation. "
+                "evaluation.run with refresh=true gives an export one."
+            )
+        return records[0].recommendation
+
+    def _policy(self, name: Name) -> Policy:
+        if name.facts.policy is None:
+            return Policy()
+        if name.facts.export is None:
+            return self.ranking.cascade
+        return _stored_policy(self.trained.record("selector"), name.facts.policy)
+
+    def _responder_for(self, name: Name) -> LiveResponder | RecordedResponder:
+        if isinstance(self.responder, RecordedResponder):
+            return self.responder
+        role = self.responder.solver.role
+        if name.facts.any_right and name.facts.asks == "original" and not role.temperature:
+            return self.responder.with_models(lambda model: model.with_sampling(temperature=RESAMPLING_TEMPERATURE))
+        if name.facts.export == "lora":
             if role.backend == "openai":
                 role = replace(role, backend="transformers", base_url=None, input_price=0, output_price=0)
-            return self.runtime.models.get("lora", replace(role, model=str(self.trained.folder("lora")), cache_id=None))
-        return self._solver
+            role = replace(role, model=str(self.trained.folder("lora")), cache_id=None)
+            return replace(self.responder, models={ORIGINAL: self.trained.models.get("lora", role)})
+        return self.responder
 
-    def _planner(self, name: Name) -> Planner:
-        n = self.count(name) or 1
-        if name.method in ("original", "lora", "self_consistency", "potential_resamples"):
-            return planners.samples(n)
-        if name.method == "repeat":
-            return planners.repeated(n)
-        if name.method == "rewriter":
-            return planners.rewritten(self.trained.rewriter.rewrite)
-        if name.method == "potential":
-            return planners.rewritten(*self.trained.rewriter.perturbed(n))
-        layout = LAYOUTS.get(name.method, after_original)
-        return planners.paraphrased(self.runtime.paraphraser, self._chooser(name, n), layout)
+    async def _with_examples(self, planner: Planner, retriever: str, problem: Problem, run: int) -> Plan:
+        plan = await planner(problem, run)
+        examples = await self.trained.retriever(retriever).examples(problem.without_gold())
+        return replace(plan, earlier_turns=self.task.solved_turns(examples))
 
-    def _chooser(self, name: Name, n: int) -> Chooser:
-        if name.method == "random_n":
-            return planners.at_random(n, self._config.seed)
-        if name.method == "selector":
-            selector = self.trained.selector
-            return lambda problem, run: selector.choose(problem, n)
-        if name.method == "best_per_instance":
-            return lambda problem, run: self._best_in_hindsight(problem, n)
-        if name.type or name.method == "same_type":
-            return always([name.type or self.ranking[0]] * n)
-        return always(self.ranking[:n])
 
-    async def _best_in_hindsight(self, problem: Problem, n: int) -> Sequence[str]:
-        if problem not in self._evidence:
-            search = Labeller(self.runtime, self._solver).every_type(problem)
-            self._evidence[problem] = asyncio.create_task(search)
-        evidence = await self._evidence[problem]
-        return evidence.best(n, self.ranking)
+def _stored_policy(record: ExportRecord, name: str) -> Policy:
+    return Policy.from_stored(record.policies.get(name, {}))
+
+
+def number_of_picks(n: int | None, variants: int, shares_prompts: bool) -> int:
+    """How many variants a selector picks. Unless `n` says so it is never all, which would leave nothing to learn."""
+    if n is not None:
+        return min(n, variants)
+    if not shares_prompts:
+        return 1
+    return USUAL_N if variants > USUAL_N else max(1, variants // 2)

@@ -1,4 +1,4 @@
-"""Reads strategy names such as `top_n`, `top_n:3`, `same_type:SBS:1-5` and `epr+rewriter`."""
+"""Reads strategy names such as `top_n`, `top_n:3`, `same_type:SBS:1-5`, `variant:think` and `epr+rewriter`."""
 
 import re
 from collections.abc import Collection
@@ -6,65 +6,82 @@ from itertools import product
 from typing import NamedTuple
 
 from configs.errors import UserError
-from generation.paraphrasing.types import CODES, type_code
+from generation.strategies.methods import METHODS, Method
+from generation.tasks.variants import Variants
 
-# The most that n may be, for each method.
-METHODS = {
-    "original": 0,
-    "paraphrases_only": 12,
-    "top_n": 12,
-    "random_n": 12,
-    "same_type": 12,
-    "best_per_instance": 12,
-    "selector": 12,
-    "repeat": 12,
-    "self_consistency": 100,
-    "paraphrase_vote": 12,
-    "rewriter": 0,
-    "potential": 5,
-    "potential_resamples": 100,
-    "lora": 0,
-}
-TAKE_A_TYPE = ("paraphrases_only", "same_type")
+RECOMMENDED = "recommended"
+OTHER = "other_"  # before a strategy's name: the same strategy with `other_selector` in place of `selector`
 
 
 class Name(NamedTuple):
+    """A strategy as a user names it. `type` is a variant, and `retriever` puts solved examples before the problem."""
+
     method: str
     type: str | None = None
     n: int | None = None
     retriever: str | None = None
+    other: bool = False
 
     def __str__(self) -> str:
-        plain = ":".join(str(part) for part in self[:3] if part is not None)
+        plain = OTHER * self.other + ":".join(str(part) for part in self[:3] if part is not None)
         if self.retriever is None:
             return plain
         return self.retriever if plain == "original" else f"{self.retriever}+{plain}"
 
     @property
-    def most_n(self) -> int:
+    def facts(self) -> Method:
         return METHODS[self.method]
 
+    @property
+    def title(self) -> str:
+        """Its plain name, for a reader who does not know the strategies."""
+        details = [
+            self.type,
+            self.n and f"n = {self.n}",
+            self.other and "second selector",
+            self.retriever and "with examples",
+        ]
+        return ", ".join([self.facts.title, *filter(None, details)])  # type: ignore[list-item]
 
-def read_names(text: str, retrievers: Collection[str] = ()) -> list[Name]:
-    """`each` stands for all twelve types, and `1-5` for each n in that range."""
-    retriever, _, plain = (part.strip() for part in text.rpartition("+"))
-    if plain in retrievers and not retriever:
-        retriever, plain = plain, "original"
-    method, *arguments = (part.strip() for part in plain.split(":"))
+    @property
+    def description(self) -> str:
+        examples = f" Solved examples, found by the retriever {self.retriever}, come first." if self.retriever else ""
+        return self.facts.description + examples
+
+    @property
+    def uses_ranking(self) -> bool:
+        return self.facts.uses_ranking and self.type is None
+
+    def most_n(self, variants: Variants) -> int:
+        return len(variants) if self.facts.most_n == "variants" else self.facts.most_n
+
+
+def read_names(text: str, variants: Variants, retrievers: Collection[str] = ()) -> list[Name]:
+    """`each` stands for every variant, and `1-5` for each n in that range."""
+    head, colon, tail = text.partition(":")
+    retriever, _, method = (part.strip() for part in head.rpartition("+"))
+    if method in retrievers and not retriever:
+        retriever, method = method, "original"
     method = method.lower()
-    if method not in METHODS:
-        raise UserError(f"{text} is no strategy. Choose from: {', '.join([*METHODS, *retrievers])}.")
+    plain = method.removeprefix(OTHER)
+    if plain not in METHODS or (plain != method and METHODS[plain].export != "selector"):
+        raise UserError(f"{text} is no strategy. Choose from: {', '.join([*METHODS, RECOMMENDED, *retrievers])}.")
+    name = Name(plain, retriever=retriever or None, other=plain != method)
+    most = name.most_n(variants)
     types: list[str | None] = [None]
     counts: list[int | None] = [None]
-    for argument in arguments:
-        if span := re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", argument):
+    # A variant's name may hold a colon, or be a number.
+    is_one_variant = name.facts.takes_variant and not most
+    for argument in map(str.strip, ([tail] if is_one_variant else tail.split(":")) if colon else []):
+        if not is_one_variant and (span := re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", argument)):
             first, last = int(span[1]), int(span[2] or span[1])
-            if not 1 <= first <= last <= METHODS[method]:
-                limit = f"n from 1 to {METHODS[method]}" if METHODS[method] else "no n"
-                raise UserError(f"Cannot use {text}: {method} takes {limit}.")
+            if not 1 <= first <= last <= most:
+                raise UserError(f"Cannot use {text}: {method} takes {f'n from 1 to {most}' if most else 'no n'}.")
             counts = [*range(first, last + 1)]
-        elif method in TAKE_A_TYPE:
-            types = [*CODES] if argument.lower() == "each" else [type_code(argument, text)]
+        elif name.facts.takes_variant:
+            is_each = argument.lower() == "each" and argument not in variants
+            types = [*variants] if is_each else [variants.find(argument, text)]
         else:
-            raise UserError(f"Cannot use {text}: only {' and '.join(TAKE_A_TYPE)} take a type.")
-    return [Name(method, code, n, retriever or None) for code, n in product(types, counts)]
+            takers = [key for key, facts in METHODS.items() if facts.takes_variant]
+            raise UserError(f"Cannot use {text}: only {', '.join(takers)} take a type.")
+    return [name._replace(type=type, n=n) for type, n in product(types, counts)]

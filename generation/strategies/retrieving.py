@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from generation.exports import export_folder, fingerprints, read_record
+from generation.exports.record import export_folder, read_record
 from generation.llm.batching import Batcher
 from generation.llm.encoding import Encoder
 from generation.outputs import write_rows
@@ -23,7 +23,7 @@ def example_text(problem: Problem) -> str:
 
 
 def save_pool(folder: Path, pool: Sequence[Problem]) -> None:
-    write_rows(folder / POOL, map(asdict, pool))
+    write_rows(folder / POOL, ({**asdict(one), "gold_columns": {}} for one in pool))
     (folder / INDEX).parent.mkdir()
     save_file({"pool": Encoder(str(folder)).embeddings([example_text(one) for one in pool])}, folder / INDEX)
 
@@ -37,7 +37,7 @@ class Retriever:
             rows = [json.loads(line) for line in file]
         self.pool = [Problem(**row | {key: tuple(row[key]) for key in ("answers", "choices")}) for row in rows]
         self._rows: dict[str, list[int]] = {}
-        for row, fingerprint in enumerate(fingerprints(self.pool)):
+        for row, fingerprint in enumerate(one.fingerprint for one in self.pool):
             self._rows.setdefault(fingerprint, []).append(row)
         self._barred: list[int] = []
         self._batcher: Batcher[Problem, list[Problem]] = Batcher(lambda asked: [list(enumerate(self._search(asked)))])
@@ -51,7 +51,7 @@ class Retriever:
         return await self._batcher.submit(problem)
 
     def _rows_of(self, problems: Iterable[Problem]) -> list[int]:
-        return [row for fingerprint in fingerprints(problems) for row in self._rows.get(fingerprint, ())]
+        return [row for problem in problems for row in self._rows.get(problem.fingerprint, ())]
 
     def _search(self, problems: list[Problem]) -> list[list[Problem]]:
         similarities = self._encoder.embeddings([problem.text for problem in problems]) @ self._index.T

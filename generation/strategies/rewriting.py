@@ -1,23 +1,22 @@
 """An exported rewriter: turns a question into the wording that its target model prefers."""
 
-from collections.abc import Awaitable, Callable
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 from transformers import AutoTokenizer
 
 from configs.roles import Role
-from generation.exports import export_folder, read_record
+from generation.exports.record import export_folder, read_record
 from generation.llm.chat import Expected, user_turn
 from generation.llm.model import LanguageModel
+from generation.llm.models import Models
 from generation.llm.pretrained import load_pretrained
 from generation.paraphrasing.checks import find_fault
-from generation.paraphrasing.paraphrase import Paraphrase
+from generation.paraphrasing.paraphrase import Cost, Paraphrase
 from generation.problems.problem import Problem
-from generation.runtime import Runtime
 
 # Put before a question to get other rewrites from the same model, for potential accuracy.
-PERTURBATIONS = ("Reword: ", "Say this more clearly: ", "In other words: ", "Ask this differently: ", "Restate: ")
+PERTURBATIONS = ("", "Reword: ", "Say this more clearly: ", "In other words: ", "Ask this differently: ", "Restate: ")
 
 
 def can_read(tokenizer: Any, text: str) -> bool:
@@ -33,7 +32,7 @@ def token_limit(tokens: int) -> int:
 
 
 def checked_rewrite(tokenizer: Any, original: str, text: str, *, cut_off: bool) -> Paraphrase:
-    """With a fault, the solver gets the original instead."""
+    """The rewrite with the first fault that the checks find in it, if any."""
     fault = find_fault(original, text, cut_off=cut_off) if can_read(tokenizer, original) else "unreadable"
     fault = None if fault == "unchanged" else fault  # a rewriter may leave a question alone
     # A line break is a space to the tokenizer, so this is the model leaving the question alone.
@@ -41,26 +40,25 @@ def checked_rewrite(tokenizer: Any, original: str, text: str, *, cut_off: bool) 
 
 
 class Rewriter:
-    """It runs as any local model does: in batches, behind the reply cache."""
+    """A rewriter's export, run as any local model is: in batches, behind the reply cache."""
 
-    def __init__(self, source: str, runtime: Runtime) -> None:
-        self._folder, self._runtime = export_folder(source, "rewriter"), runtime
+    def __init__(self, source: str, models: Models) -> None:
+        self._folder, self._models = export_folder(source, "rewriter"), models
         self.record = read_record(self._folder, "rewriter")
         self._tokenizer = load_pretrained(AutoTokenizer, str(self._folder))
-        self._models: dict[int, LanguageModel] = {}
+        self._by_limit: dict[int, LanguageModel] = {}
 
-    def perturbed(self, count: int) -> list[Callable[[Problem], Awaitable[Paraphrase]]]:
-        return [partial(self.rewrite, prefix=prefix) for prefix in PERTURBATIONS[:count]]
-
-    async def rewrite(self, problem: Problem, prefix: str = "") -> Paraphrase:
+    async def rewrite(self, problem: Problem, perturbation: int = 0) -> Paraphrase:
+        prefix = PERTURBATIONS[perturbation]
         if not can_read(self._tokenizer, problem.text):
             return Paraphrase("rewrite", "", "unreadable")
         tokens = len(self._tokenizer(problem.text)["input_ids"])
         limit = token_limit(tokens)
-        if limit not in self._models:
+        if limit not in self._by_limit:
             role = Role(model=str(self._folder), temperature=0.0, max_tokens=limit)
-            self._models[limit] = self._runtime.models.get("rewriter", role)
-        reply = await self._models[limit].reply(
+            self._by_limit[limit] = self._models.get("rewriter", role)
+        reply = await self._by_limit[limit].reply(
             [user_turn(prefix + problem.text)], expected=Expected(tokens, problem.text + " {unique}")
         )
-        return checked_rewrite(self._tokenizer, problem.text, reply.text.removeprefix(prefix), cut_off=reply.cut_off)
+        rewrite = checked_rewrite(self._tokenizer, problem.text, reply.text.removeprefix(prefix), cut_off=reply.cut_off)
+        return replace(rewrite, cost=Cost(seconds=reply.seconds))  # a small local model's tokens are not counted

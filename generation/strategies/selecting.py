@@ -1,20 +1,15 @@
-"""An exported selector: scores the twelve types for a problem."""
+"""An exported selector: scores each variant for a problem."""
 
 from collections.abc import Sequence
 
 from transformers import AutoModelForSequenceClassification
 
-from configs.errors import UserError
-from generation.exports import export_folder, read_record
+from generation.exports.record import export_folder, read_record
 from generation.llm.batching import Batcher
 from generation.llm.encoding import Encoder
-from generation.paraphrasing.types import CODES
 from generation.problems.problem import Problem
 
-
-def best_types(scores: Sequence[float], n: int, floor: float = 0.0) -> list[str]:
-    ranked = sorted(zip(CODES, scores, strict=True), key=lambda pair: -pair[1])
-    return [code for code, score in ranked[:n] if score >= floor]
+REMEMBERED_TEXTS = 20_000  # several strategies and runs ask about each problem
 
 
 class Selector:
@@ -23,13 +18,21 @@ class Selector:
         self.record = read_record(folder, "selector")
         self._encoder = Encoder(str(folder), AutoModelForSequenceClassification)
         labels = self._encoder.model.config.id2label
-        if tuple(labels[index] for index in sorted(labels)) != CODES:
-            raise UserError(f"selector={source} is no selector: its labels must be {', '.join(CODES)}.")
-        self._batcher: Batcher[str, list[float]] = Batcher(lambda texts: [list(enumerate(self.scores(texts)))])
+        self.variants = [labels[index] for index in sorted(labels)]
+        self._batcher: Batcher[str, dict[str, float]] = Batcher(lambda texts: [list(enumerate(self.scores(texts)))])
+        self._remembered: dict[int, dict[str, float]] = {}
 
-    def scores(self, texts: Sequence[str]) -> list[list[float]]:
-        """For each text, twelve scores from 0 to 1 in taxonomy order."""
-        return self._encoder.logits(texts).sigmoid().tolist() if texts else []
+    def scores(self, texts: Sequence[str]) -> list[dict[str, float]]:
+        """For each text, a score from 0 to 1 for each variant."""
+        distinct = list(dict.fromkeys(texts))
+        rows = self._encoder.logits(distinct).sigmoid().tolist() if distinct else []
+        by_text = {text: dict(zip(self.variants, row, strict=True)) for text, row in zip(distinct, rows, strict=True)}
+        return [by_text[text] for text in texts]
 
-    async def choose(self, problem: Problem, n: int) -> list[str]:
-        return best_types(await self._batcher.submit(problem.text), n, self.record.floor)
+    async def score(self, problem: Problem) -> dict[str, float]:
+        key = hash(problem.text)  # not the text, since a server must keep no question
+        scores = self._remembered.get(key) or await self._batcher.submit(problem.text)
+        self._remembered[key] = scores
+        if len(self._remembered) > REMEMBERED_TEXTS:
+            del self._remembered[next(iter(self._remembered))]
+        return scores

@@ -1,130 +1,163 @@
-"""A strategy turns a problem into solver prompts, and their replies into one answer."""
+"""A strategy turns a problem into questions for the solver, and their replies into one answer."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from generation.grading.grader import Grader
-from generation.llm.chat import CallFailed, Expected, Message, Reply, Usage, user_turn
-from generation.llm.model import LanguageModel
-from generation.paraphrasing.leaks import leaks_answer
-from generation.paraphrasing.paraphrase import CALL_FAILED, Paraphrase
+from generation.llm.chat import Message
+from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
 from generation.problems.problem import Problem
-from generation.strategies.prompts import solved_turns
+from generation.strategies.attempt import Attempt, Plan, Question, Response
+from generation.strategies.policy import winner
+from generation.strategies.responder import NO_PARAPHRASE, PARAPHRASE_FAILED, Responder
+from generation.tasks.checker import AnswerChecker
+from generation.tasks.judge import CannotTell
 
-LIKELY_REPLY_TOKENS = {"math": 500, "qa": 10, "choice": 5}
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """What to ask the solver. With several prompts their answers vote; with none there is no attempt."""
-
-    prompts: Sequence[str]
-    paraphrases: Sequence[Paraphrase] = ()  # with those left out for a fault: they were paid for too
-    earlier_turns: Sequence[Message] = ()  # before each prompt: a conversation, or solved examples
-
+Result = TypeVar("Result")
 
 # Takes the problem and the number of the run.
 Planner = Callable[[Problem, int], Awaitable[Plan]]
 
 
-@dataclass(slots=True)
-class Attempt:
-    problem: Problem
-    run: int
-    plan: Plan
-    replies: Sequence[Reply] = ()
-    answer: str | None = None
-    correct: bool | None = None  # None where there is no gold, or a failure
-    failure: str | None = None  # why there is no reply; never scored as a wrong answer
-    usage: Usage = field(default_factory=Usage)  # paraphrasing included
-
-    @property
-    def shown(self) -> list[Paraphrase]:
-        return [paraphrase for paraphrase in self.plan.paraphrases if not paraphrase.fault]
-
-    @property
-    def cut_off(self) -> bool:
-        return any(reply.cut_off for reply in self.replies)
-
-    def row(self) -> dict[str, Any]:
-        return {
-            "answer": self.answer,
-            "paraphrases": [{"type": one.type, "text": one.text, "fault": one.fault} for one in self.plan.paraphrases],
-            "replies": [reply.text for reply in self.replies],
-            "cut_off": self.cut_off,
-            "failure": self.failure,
-            **asdict(self.usage),
-        }
-
-    @property
-    def leaked(self) -> bool:
-        return any(leaks_answer(self.problem, paraphrase.text) for paraphrase in self.shown)
-
-
 @dataclass(frozen=True)
 class Strategy:
+    """`attempt` does everything. Its steps are public so that a batch can take each step for all problems at once."""
+
     name: str
     planner: Planner
-    solver: LanguageModel
-    grader: Grader
-    hindsight: bool = False  # it sees the gold answer, so its accuracy is only a bound
+    responder: Responder
+    checker: AnswerChecker
+    hindsight: bool = False  # its planner sees the gold answer, so it can be measured but never used
     any_right: bool = False  # in hindsight: a right answer wins the vote
-    examples: Callable[[Problem], Awaitable[list[Problem]]] | None = None
 
     async def attempt(self, problem: Problem, run: int = 0) -> Attempt:
         """Answers the problem, and grades the answer if there is a gold."""
-        return await self.carry_out(problem, run, await self.plan(problem, run))
-
-    async def plan(self, problem: Problem, run: int = 0) -> Plan:
-        plan = await self.planner(problem if self.hindsight else problem.without_gold(), run)
-        if self.examples is None:
-            return plan
-        return replace(plan, earlier_turns=solved_turns(await self.examples(problem.without_gold())))
-
-    async def carry_out(self, problem: Problem, run: int, plan: Plan) -> Attempt:
-        attempt = Attempt(problem, run, plan, usage=sum((one.usage for one in plan.paraphrases), Usage()))
-        if any(paraphrase.fault == CALL_FAILED for paraphrase in plan.paraphrases):
-            attempt.failure = "a call for a paraphrase failed"
-        elif not plan.prompts:
-            attempt.failure = "no paraphrase passed its checks"
-        else:
-            try:
-                await self._answer(attempt)
-            except CallFailed as failure:
-                attempt.failure = str(failure)
-                self.solver.note_failure(problem.id, self.name, failure)
+        attempt = await self.begin(problem, run)
+        while attempt.wave:
+            await self.word(attempt)
+            await self.ask(attempt)
         return attempt
 
-    async def _answer(self, attempt: Attempt) -> None:
-        problem, prompts = attempt.problem, attempt.plan.prompts
-        calls = [
-            # A prompt that is asked k times takes the run's own k samples, so runs share no reply.
-            self.solver.reply(
-                [*attempt.plan.earlier_turns, user_turn(prompt)],
-                attempt.run * prompts.count(prompt) + prompts[:index].count(prompt),
-                expected=Expected(LIKELY_REPLY_TOKENS[problem.kind]),
-            )
-            for index, prompt in enumerate(prompts)
-        ]
-        attempt.replies = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
-        attempt.usage = sum(map(self.solver.usage, attempt.replies), attempt.usage)
-        answers = [self.grader.answer(problem, reply) for reply in attempt.replies]
-        if self.any_right:
-            answers = [one for one in answers if await self.grader.is_correct(problem, one)] or answers
-        attempt.answer = await self._vote(problem.without_gold(), [one for one in answers if one is not None])
-        if problem.answers:
-            attempt.correct = await self.grader.is_correct(problem, attempt.answer)
+    async def begin(self, problem: Problem, run: int = 0, conversation: Sequence[Message] = ()) -> Attempt:
+        """Makes the plan, and words its first wave."""
+        plan = await self.planner(problem if self.hindsight else problem.without_gold(), run)
+        if conversation:
+            plan = replace(plan, earlier_turns=[*conversation, *plan.earlier_turns])
+        attempt = Attempt(problem, run, plan, list(plan.questions), cost=_cost_of(plan.paraphrases))
+        if any(paraphrase.fault == CALL_FAILED for paraphrase in plan.paraphrases):
+            attempt.failure = PARAPHRASE_FAILED
+        elif not plan.questions:
+            attempt.failure = NO_PARAPHRASE
+        else:
+            attempt.wave = plan.rule.next_wave([], attempt.weights) if plan.rule else len(plan.questions)
+            await self.word(attempt)
+        return attempt
 
-    async def _vote(self, problem: Problem, answers: list[str]) -> str | None:
-        """The commonest answer, counting equivalent ones together. A tie goes to the earliest."""
-        votes: dict[str, int] = {}
-        for answer in answers:
-            for known in votes:
-                if await self.grader.same(problem, known, answer) or await self.grader.same(problem, answer, known):
-                    votes[known] += 1
-                    break
-            else:
-                votes[answer] = 1
-        return max(votes, key=votes.__getitem__, default=None)
+    def needs_wording(self, attempt: Attempt) -> bool:
+        return any(map(self.responder.needs_wording, attempt.questions[_next_wave(attempt)]))
+
+    async def word(self, attempt: Attempt) -> None:
+        """Has the paraphrases of the next wave written, and no others."""
+        if self.needs_wording(attempt):
+            problem, wave = attempt.problem.without_gold(), _next_wave(attempt)
+            attempt.questions[wave] = await together(
+                [self.responder.word(problem, one) for one in attempt.questions[wave]]
+            )
+
+    async def ask(self, attempt: Attempt) -> None:
+        """Asks the next wave, and settles the attempt if that decides it."""
+        problem, plan, wave = attempt.problem.without_gold(), attempt.plan, _next_wave(attempt)
+        calls = zip(attempt.questions[wave], self._sample_numbers(attempt)[wave], strict=True)
+        responses = await together([self.responder.ask(problem, *call, plan.earlier_turns) for call in calls])
+        attempt.cost = attempt.cost.then([response.cost for response in responses])
+        for response in responses:
+            attempt.votes.append(await self._vote_of(problem, response, attempt))
+            attempt.responses.append(response)
+        is_over = plan.rule is None or len(attempt.responses) == len(attempt.questions)
+        attempt.wave = 0 if is_over or plan.rule is None else plan.rule.next_wave(attempt.votes, attempt.weights)
+        if is_over and plan.falls_back and all(one.failure == NO_PARAPHRASE for one in attempt.responses):
+            attempt.questions.append(Question())
+            attempt.wave = 1
+        if not attempt.wave:
+            await self.settle(attempt)
+
+    async def settle(self, attempt: Attempt) -> None:
+        """Picks the answer from the responses so far, and grades it. A call that failed only loses its vote."""
+        attempt.wave, count = 0, len(attempt.responses)
+        attempt.winner = leader(attempt, count)
+        if attempt.winner is None:
+            attempt.failure = max(attempt.responses, key=lambda response: response.call_failed).failure
+            return
+        if self.any_right:
+            right = [
+                index for index in range(count) if attempt.responses[index].reply and await self._grade(attempt, index)
+            ]
+            attempt.winner = right[0] if right else attempt.winner
+        elif attempt.plan.rule is None:
+            for fewer in range(1, count):  # so that a vote also tells what every smaller one would have scored
+                await self._grade(attempt, leader(attempt, fewer))
+        await self._grade(attempt, attempt.winner)
+
+    def _sample_numbers(self, attempt: Attempt) -> list[int]:
+        """A question that is asked k times takes its run's own k samples, so that runs share no reply."""
+        if len(attempt.questions) == 1:
+            return [attempt.run]
+        identities = [self.responder.identity(question) for question in attempt.questions]
+        totals, seen, numbers = Counter(identities), Counter[object](), []
+        for identity in identities:
+            numbers.append(attempt.run * totals[identity] + seen[identity])
+            seen[identity] += 1
+        return numbers
+
+    async def _vote_of(self, problem: Problem, response: Response, attempt: Attempt) -> int | None:
+        if response.answer is None:
+            return None
+        for index, earlier in enumerate(attempt.responses):
+            if earlier.answer == response.answer:
+                return attempt.votes[index]
+        for index, earlier in enumerate(attempt.responses):
+            if attempt.votes[index] == index and await self.checker.agree(
+                problem, earlier.answer or "", response.answer
+            ):
+                return index
+        return len(attempt.responses)
+
+    async def _grade(self, attempt: Attempt, index: int | None) -> bool | None:
+        if index is None:
+            return None
+        if index not in attempt.verdicts or (attempt.verdicts[index] is None and index == attempt.winner):
+            response = attempt.responses[index]
+            attempt.verdicts[index] = response.recorded_verdict
+            if response.recorded_verdict is None and response.reply and attempt.problem.answers:
+                try:
+                    attempt.verdicts[index] = await self.checker.grade(attempt.problem, response.reply, response.answer)
+                except CannotTell as failure:
+                    attempt.failure = f"no verdict: {failure}" if index == attempt.winner else attempt.failure
+        return attempt.verdicts[index]
+
+
+def leader(attempt: Attempt, count: int) -> int | None:
+    """The response that wins among the first `count`. Where none has an answer, it is the first with a reply."""
+    found = winner(attempt.votes[:count], attempt.weights[:count]) if count > 1 else None
+    if found is not None:
+        return found
+    return next((index for index in range(count) if attempt.responses[index].reply), None)
+
+
+async def together(calls: Sequence[Awaitable[Result]]) -> list[Result]:
+    """As asyncio.gather, without the cost of a task where there is only one call."""
+    return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
+
+
+def _next_wave(attempt: Attempt) -> slice:
+    return slice(len(attempt.responses), len(attempt.responses) + attempt.wave)
+
+
+def _cost_of(paraphrases: Sequence[Paraphrase]) -> Cost:
+    """Variants are paraphrased side by side, and several paraphrases of one variant one after another."""
+    chains: dict[str, Cost] = {}
+    for one in paraphrases:
+        chains[one.type] = chains.get(one.type, Cost()).after(one.cost.usage, one.cost.seconds)
+    return Cost().then(list(chains.values()))

@@ -1,78 +1,120 @@
-"""Loads the exports that a config names, each when a strategy first needs it, and torch only then."""
+"""The trained models that strategies run. An export is loaded, and torch imported, only when one is needed."""
 
-import logging
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from configs.errors import UserError
-from configs.roles import Role
-from configs.schema import Config
-from generation.exports import Record, describe_role, export_folder, prompts_hash, read_record
-from generation.runtime import Runtime
-from generation.strategies.names import Name
+from generation.exports.record import ExportRecord, export_folder, read_record
+from generation.llm.models import Models
+from generation.paraphrasing.paraphrase import Paraphrase
+from generation.problems.problem import Problem
 
 if TYPE_CHECKING:
     from generation.strategies.retrieving import Retriever
-    from generation.strategies.rewriting import Rewriter
-    from generation.strategies.selecting import Selector
 
-log = logging.getLogger("parasolve")
 
-# The export that a method runs, and the command that makes it.
-EXPORT_OF = {"selector": "selector", "rewriter": "rewriter", "potential": "rewriter", "lora": "lora"}
 MADE_BY = {"selector": "selector.train", "rewriter": "rewriter.train", "lora": "rewriter.lora"}
 
 
+class ScoresVariants(Protocol):
+    record: ExportRecord
+
+    async def score(self, problem: Problem) -> Mapping[str, float]:
+        """A score from 0 to 1 for each variant."""
+
+
+class Rewrites(Protocol):
+    record: ExportRecord
+
+    async def rewrite(self, problem: Problem, perturbation: int = 0) -> Paraphrase:
+        """Each perturbation above 0 gives another rewrite. With a fault, the solver gets the original instead."""
+
+
+@dataclass
+class KnownScores:
+    """Stands in for a selector that is not an export: one in training, or one that a dry run pretends to have."""
+
+    scores: Callable[[Problem], Mapping[str, float]]
+    record: ExportRecord
+
+    async def score(self, problem: Problem) -> Mapping[str, float]:
+        return self.scores(problem)
+
+
+@dataclass
+class KnownRewrites:
+    """Stands in for a rewriter, as KnownScores does for a selector."""
+
+    rewrites: Callable[[Problem], Paraphrase]
+    record: ExportRecord = field(default_factory=lambda: ExportRecord("rewriter"))
+
+    async def rewrite(self, problem: Problem, perturbation: int = 0) -> Paraphrase:
+        return self.rewrites(problem)
+
+
+@dataclass
 class TrainedModels:
-    def __init__(self, config: Config, runtime: Runtime, solver: Role) -> None:
-        self._config, self._runtime, self._solver = config, runtime, solver
-        self._retrievers: dict[str, Retriever] = {}
+    """`sources` has, for each kind of export, a folder, a Hub id, or a model that is at hand already."""
 
-    @cached_property
-    def selector(self) -> "Selector":
-        from generation.strategies.selecting import Selector
+    sources: Mapping[str, Any]
+    retrievers: Mapping[str, str]
+    models: Models
+    on_load: Callable[[ExportRecord], None] | None = None
+    _loaded: dict[str, Any] = field(default_factory=dict, init=False)
+    _records: dict[str, ExportRecord] = field(default_factory=dict, init=False)
 
-        selector = Selector(str(self.folder("selector")))
-        self._warn_if_measured_otherwise(selector.record)
-        return selector
+    @property
+    def selector(self) -> ScoresVariants:
+        return self.load("selector")
 
-    @cached_property
-    def rewriter(self) -> "Rewriter":
-        from generation.strategies.rewriting import Rewriter
+    @property
+    def rewriter(self) -> Rewrites:
+        return self.load("rewriter")
 
-        rewriter = Rewriter(str(self.folder("rewriter")), self._runtime)
-        self._warn_if_measured_otherwise(rewriter.record)
-        return rewriter
+    def has(self, kind: str) -> bool:
+        return self.sources.get(kind) is not None
 
-    def retriever(self, name: str) -> "Retriever":
-        if name not in self._config.retrievers:
-            raise UserError(f"No retriever is named {name}. Set retrievers.{name} to an export of rewriter.retriever.")
-        if name not in self._retrievers:
-            from generation.strategies.retrieving import Retriever
+    def use(self, kind: str, model: Any) -> None:
+        """Takes an export that is loaded already, so that it is not loaded twice."""
+        self._loaded[kind], self._records[kind] = model, model.record
 
-            self._retrievers[name] = Retriever(self._config.retrievers[name])
-        return self._retrievers[name]
+    def load(self, kind: str) -> Any:
+        if not isinstance(self.sources.get(kind), str | None):
+            return self.sources[kind]
+        if kind not in self._loaded:
+            folder = str(self.folder(kind))
+            if kind == "selector":
+                from generation.strategies.selecting import Selector
+
+                self._loaded[kind] = Selector(folder)
+            else:
+                from generation.strategies.rewriting import Rewriter
+
+                self._loaded[kind] = Rewriter(folder, self.models)
+            if self.on_load:
+                self.on_load(self._loaded[kind].record)
+        return self._loaded[kind]
+
+    def record(self, kind: str) -> ExportRecord:
+        """Reads the record without loading the model."""
+        if not isinstance(self.sources.get(kind), str | None):
+            return self.sources[kind].record
+        if kind not in self._records:
+            self._records[kind] = read_record(self.folder(kind), kind)
+        return self._records[kind]
 
     def folder(self, kind: str) -> Path:
-        source = getattr(self._config, kind)
-        if source is None:
+        if not self.has(kind):
             raise UserError(f"This strategy needs {kind}=FOLDER, the export of {MADE_BY[kind]}, or a Hub id.")
-        return export_folder(source, kind)
+        return export_folder(self.sources[kind], kind)
 
-    def records(self, name: Name) -> list[Record]:
-        """Of the exports that the strategy runs."""
-        kind = EXPORT_OF.get(name.method)
-        records = [read_record(self.folder(kind), kind)] if kind else []
-        return [*records, self.retriever(name.retriever).record] if name.retriever else records
+    def retriever(self, name: str) -> "Retriever":
+        if name not in self.retrievers:
+            raise UserError(f"No retriever is named {name}. Set retrievers.{name} to an export of rewriter.retriever.")
+        if (key := f"retrievers.{name}") not in self._loaded:
+            from generation.strategies.retrieving import Retriever
 
-    def _warn_if_measured_otherwise(self, record: Record) -> None:
-        now = describe_role(self._solver)
-        for key in ("model", "temperature", "max_tokens"):
-            if record.solver.get(key, now[key]) != now[key]:
-                log.warning(
-                    "The %s was measured with solver.%s=%s, not %s, and may not help this solver.",
-                    *(record.kind, key, record.solver[key], now[key]),
-                )
-        if record.prompts not in ("", prompts_hash()):
-            log.warning("The %s was measured with other prompts than this version's.", record.kind)
+            self._loaded[key] = Retriever(self.retrievers[name])
+        return self._loaded[key]

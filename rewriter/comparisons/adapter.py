@@ -10,12 +10,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from callbacks.training.data import BucketedData
 from callbacks.training.module import ExportableModule, token_losses
 from configs.errors import UserError
-from generation.llm.chat import user_turn
 from generation.llm.decoding import answer_tokens, prompt_tokens
 from generation.llm.pretrained import IGNORED, has_bfloat16, load_pretrained, pad_right
 from generation.problems.parts import Parts
 from generation.problems.problem import Problem
-from generation.strategies.prompts import ideal_reply, solver_prompt
+from generation.tasks.built_in import ideal_reply
+from generation.tasks.task import Task
 from rewriter.comparisons.extra import from_extra
 
 
@@ -28,6 +28,8 @@ class Example(NamedTuple):
 class AdapterData(BucketedData):
     def build(self, prepared: Parts) -> None:
         self.train, self.val = self._examples(prepared.train), self._examples(prepared.val)
+        kept = {example.id for example in self.train}
+        self.trained_on = [problem.fingerprint for problem in prepared.train if problem.id in kept]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
         """Only the answer is learned. Position i is labelled with token i + 1."""
@@ -39,9 +41,9 @@ class AdapterData(BucketedData):
         }
 
     def _examples(self, problems: Sequence[Problem]) -> list[Example]:
-        examples = []
+        examples, task = [], Task.from_config(self.config)
         for problem in problems:
-            prompt = prompt_tokens(self.tokenizer, [user_turn(solver_prompt(problem, problem.text))])
+            prompt = prompt_tokens(self.tokenizer, task.messages(problem))
             tokens = [*prompt, *answer_tokens(self.tokenizer, ideal_reply(problem)), self.tokenizer.eos_token_id]
             if len(tokens) <= self.config.model.max_length:
                 examples.append(Example(problem.id, tokens, len(prompt)))

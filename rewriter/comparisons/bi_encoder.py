@@ -36,6 +36,7 @@ class RetrieverData(BucketedData):
                 "Add questions, or try another scorer.model."
             )
         pool = list({one for contrast in prepared for one in (*contrast.positives, *contrast.negatives)})
+        self.trained_on = sorted({one.fingerprint for one in (*pool, *(contrast.question for contrast in prepared))})
         self._tokens = dict(zip(pool, self.tokenise([example_text(one) for one in pool]), strict=True))
         questions = self.tokenise([one.question.text for one in prepared])
         examples = [Example(one, questions[row], row < held_out) for row, one in enumerate(prepared)]

@@ -3,17 +3,17 @@
 import asyncio
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from generation.exports import fingerprints
-from generation.labelling.labeller import FIRST_TRIAL, shuffled
-from generation.llm.chat import CallFailed, user_turn
+from generation.labelling.labeller import shuffled
+from generation.llm.chat import CallFailed
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
-from generation.strategies.planners import samples
-from generation.strategies.prompts import ideal_reply, solved_turns, solver_prompt
-from generation.strategies.strategy import Strategy
+from generation.strategies.attempt import Plan, Question
+from generation.strategies.responder import LiveResponder
+from generation.strategies.trials import Trials
+from generation.tasks.built_in import ideal_reply
+from generation.tasks.variants import ORIGINAL
 from rewriter.comparisons.extra import from_extra
 
 
@@ -28,18 +28,19 @@ def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
     config, settings = runtime.config, runtime.config.retrieval
     is_epr = settings.recipe == "epr"
     scorer = runtime.models.get("scorer", config.scorer)
-    plain = Strategy("candidate", samples(1), scorer, runtime.grader)
+    task = runtime.task
+    trials = Trials(
+        LiveResponder(task, {ORIGINAL: scorer}, lambda: runtime.paraphraser, runtime.checker), runtime.checker, 1
+    )
     ranked = _by_bm25(pool) if is_epr else _at_random(pool, config.seed)
-    marks = dict(zip(pool, fingerprints(pool), strict=True))
+    marks = {problem: problem.fingerprint for problem in pool}
 
     async def score(question: Problem, example: Problem) -> float | None:
-        turns = solved_turns([example])
+        turns = task.solved_turns([example])
         if not is_epr:
-            plan = replace(await plain.plan(question), earlier_turns=turns)
-            return (await plain.carry_out(question, FIRST_TRIAL, plan)).correct
+            return (await trials.carry_out(question, Plan([Question()], earlier_turns=turns))).correct
         try:
-            asked = user_turn(solver_prompt(question, question.text))
-            return await scorer.likelihood([*turns, asked], ideal_reply(question))
+            return await scorer.likelihood(task.messages(question, earlier_turns=turns), ideal_reply(question))
         except CallFailed as failure:
             scorer.note_failure(question.id, example.id, failure)
             return None

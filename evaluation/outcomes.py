@@ -1,0 +1,155 @@
+"""Runs strategies on a set of problems, and holds what came of it."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from json import loads
+from typing import Any
+
+import numpy as np
+
+from evaluation.statistics import Scores
+from generation.llm.stages import Stages
+from generation.outputs import json_line
+from generation.problems.problem import Problem
+from generation.strategies.attempt import Attempt
+from generation.strategies.attempt_log import FORMAT
+from generation.strategies.batch import attempt_all
+from generation.strategies.catalogue import Catalogue
+from generation.strategies.names import Name
+from generation.strategies.recorded import RecordedResponder
+
+
+@dataclass
+class Outcome:
+    """One strategy's attempts, for one solver and benchmark."""
+
+    solver: str
+    benchmark: str
+    name: Name
+    n: int | None
+    attempts: list[list[Attempt]]  # problems by runs
+    is_baseline: bool = False
+    flags: list[str] = field(default_factory=list)  # how its problems took part in training or choosing it
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [runs[0].problem for runs in self.attempts]
+
+    @cached_property
+    def graded(self) -> list[Attempt]:
+        return [attempt for runs in self.attempts for attempt in runs if attempt.correct is not None]
+
+    @cached_property
+    def scores(self) -> Scores:
+        return self.table(lambda attempt: attempt.correct)
+
+    @cached_property
+    def unanswered(self) -> Scores:
+        """Attempts with no answer to read, or with a reply that was cut off."""
+        return self.table(lambda attempt: attempt.is_unreadable or attempt.cut_off)
+
+    @cached_property
+    def leaked(self) -> Scores:
+        return self.table(lambda attempt: attempt.leaked)
+
+    @cached_property
+    def trouble(self) -> float:
+        """The share of an attempt's calls that failed or were retried, on average."""
+        return float(self.table(lambda attempt: attempt.trouble).mean())
+
+    @cached_property
+    def cost(self) -> float:
+        """The tokens for a problem or, where a log records none, the calls."""
+        tokens = sum(attempt.usage.tokens for attempt in self.graded)
+        return (tokens or sum(attempt.calls for attempt in self.graded)) / max(1, len(self.graded))
+
+    def table(self, value: Callable[[Attempt], float | None]) -> Scores:
+        return np.array([[value(attempt) for attempt in runs] for runs in self.attempts], dtype=float)
+
+    def groups_of(self, scores: Scores) -> list[str | None]:
+        """The group of each problem that has a score in some run."""
+        problems = self.problems
+        return [problems[index].group for index in np.flatnonzero(~np.isnan(scores).all(axis=1))]
+
+    def on(self, problems: set[Problem]) -> "Outcome":
+        """The same outcome on only some of its problems."""
+        return replace(self, attempts=[runs for runs in self.attempts if runs[0].problem in problems])
+
+
+class AttemptSpool:
+    """Holds the rows of attempts.jsonl in a temporary file, so that no reply has to stay in memory."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives until `close`)
+        self._places: dict[int, tuple[Attempt, int]] = {}
+
+    def take(self, attempt: Attempt) -> None:
+        self._places[id(attempt)] = attempt, self._file.seek(0, 2)
+        self._file.write(json_line(attempt.row()).encode(errors="backslashreplace") + b"\n")
+        attempt.drop_reply_texts()
+
+    def rows(self, outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
+        for outcome in outcomes:
+            for attempt in (attempt for runs in outcome.attempts for attempt in runs):
+                self._file.seek(self._places[id(attempt)][1])
+                problem = attempt.problem
+                yield {
+                    "format": FORMAT,
+                    "solver": outcome.solver,
+                    "benchmark": outcome.benchmark,
+                    "strategy": str(outcome.name),
+                    "id": problem.id,
+                    "run": attempt.run,
+                    "problem": problem.text,
+                    "choices": list(problem.choices),
+                    "gold": list(problem.answers),
+                    "subject": problem.subject,
+                    "level": problem.level,
+                    **loads(self._file.readline()),
+                    "correct": attempt.correct,
+                    "leaked": attempt.leaked,
+                }
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def measure(
+    stages: Stages,
+    stage: str,
+    catalogue: Catalogue,
+    names: Sequence[Name],
+    problems: Sequence[Problem],
+    *,
+    runs: int,
+    benchmark: str = "",
+    on_settled: Callable[[Attempt], None] = Attempt.drop_reply_texts,
+) -> list[Outcome]:
+    """Each strategy's outcome. A log is never asked for more runs than it has samples for."""
+    strategies = [catalogue.strategy(name, problems[0].kind) for name in names]
+    for retriever in {name.retriever for name in names if name.retriever}:
+        catalogue.trained.retriever(retriever).bar(problems)
+    if isinstance(catalogue.responder, RecordedResponder):
+        runs = min(runs, *(catalogue.responder.most_runs(name, catalogue.count(name) or 1) for name in names))
+    attempts = attempt_all(stages, stage, strategies, problems, runs, on_settled)
+    return [
+        Outcome(
+            *(catalogue.solver_name, benchmark, name, catalogue.count(name), made),
+            is_baseline=name == catalogue.baseline,
+            flags=_flags(catalogue, name, problems),
+        )
+        for name, made in zip(names, attempts, strict=True)
+    ]
+
+
+def _flags(catalogue: Catalogue, name: Name, problems: Sequence[Problem]) -> list[str]:
+    records = catalogue.records(name)
+    roles = {
+        "chose the list": [catalogue.ranking.chosen_on] if name.uses_ranking else [],
+        "were trained on": [record.trained_problems for record in records],
+        "chose the checkpoint": [record.validation_problems for record in records],
+    }
+    shared = {role: max((one.count_among(problems) for one in used), default=0) for role, used in roles.items()}
+    return [f"{count} of these problems {role}" for role, count in shared.items() if count]

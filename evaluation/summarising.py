@@ -1,0 +1,198 @@
+"""Turns outcomes into rows of figures, and into comparisons with verdicts."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from configs.errors import UserError
+from evaluation import statistics
+from evaluation.outcomes import Outcome
+from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, Row
+from evaluation.statistics import Difference, Scores, mean_of, problem_means
+from generation.strategies.attempt import Attempt
+from generation.strategies.strategy import leader
+
+HINDSIGHT_FLAG = "hindsight bound"  # as programs that read results.json know it
+
+
+def summarise(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Comparison]]:
+    """A row for each outcome, against its baseline, and the comparisons with its other rivals."""
+    pairs = [(one, other) for one in outcomes for other in outcomes if _is_compared(one, other)]
+    differences = [difference_of(one, one.scores - other.scores) for one, other in pairs]
+    # The baseline's row against itself tests nothing, so it takes no part in the correction.
+    tests = [index for index, (one, other) in enumerate(pairs) if one is not other]
+    adjusted = dict(zip(tests, statistics.holm([differences[index].p_value for index in tests]), strict=True))
+    rows, comparisons = [], []
+    for index, ((one, other), difference) in enumerate(zip(pairs, differences, strict=True)):
+        comparison = _comparison(one, other, difference, adjusted.get(index, 1.0), max(1, len(tests)))
+        if other.is_baseline:
+            voting = _against_voting(one, [vote for vote in outcomes if _same_table(one, vote)])
+            rows.append(Row(**vars(comparison), **_figures(one, other), against_voting=voting))
+        else:
+            comparisons.append(comparison)
+    return rows, comparisons
+
+
+def compare(one: Outcome, other: Outcome, tests: int = 1) -> Comparison:
+    """One comparison on its own, as one of so many `tests` that were settled on beforehand."""
+    difference = difference_of(one, one.scores - other.scores)
+    return _comparison(one, other, difference, min(1.0, tests * difference.p_value), tests)
+
+
+def difference_of(outcome: Outcome, changes: Scores) -> Difference:
+    """The mean of changes in the outcome's scores, with an interval that is clustered by the problems' groups."""
+    return statistics.paired_difference(problem_means(changes), groups=outcome.groups_of(changes))
+
+
+def _same_table(one: Outcome, other: Outcome) -> bool:
+    return (one.solver, one.benchmark) == (other.solver, other.benchmark)
+
+
+def _is_compared(one: Outcome, other: Outcome) -> bool:
+    if not _same_table(one, other):
+        return False
+    is_rival = other.name.method in one.name.facts.rivals and other.n == one.n and not one.name.other
+    is_second_selector = other.name.other and other.name._replace(other=False) == one.name
+    is_examples_alone = other.name.method == "original" and one is not other
+    same_examples = one.name.retriever == other.name.retriever
+    return other.is_baseline or (same_examples and (is_rival or is_second_selector or is_examples_alone))
+
+
+def _comparison(one: Outcome, other: Outcome, difference: Difference, adjusted_p: float, tests: int) -> Comparison:
+    changes = one.scores - other.scores
+    by_problem = problem_means(changes)
+    leaked = (one.leaked + other.leaked).any(axis=1)
+    verdict = statistics.verdict(difference, adjusted_p)
+    is_open = verdict == "unclear" and one is not other and difference.problems > 0
+    # A retry redraws a reply and a failure drops it. If wrong replies fail more often, either flatters a strategy.
+    extra_trouble, (low, high) = one.trouble - other.trouble, difference.ci95
+    withheld = (verdict == "better" and extra_trouble >= low) or (verdict == "worse" and extra_trouble <= high)
+    return Comparison(
+        solver=one.solver,
+        benchmark=one.benchmark,
+        strategy=str(one.name),
+        against=str(other.name),
+        problems=difference.problems,
+        delta=difference.delta,
+        ci95=[0.0, 0.0] if one is other else list(difference.ci95),
+        p_value=difference.p_value,
+        p_adjusted=adjusted_p,
+        verdict="unclear" if withheld else verdict,
+        against_accuracy=mean_of(_paired(other, one)),
+        extra_trouble=extra_trouble,
+        withheld=withheld,
+        fixed=int((by_problem > 0).sum()),
+        broken=int((by_problem < 0).sum()),
+        delta_from_missing=mean_of(changes * (one.unanswered + other.unanswered > 0)) or 0.0,
+        delta_without_leaks=mean_of(changes[~leaked]),
+        leaked_problems=int(leaked.sum()),
+        problems_to_settle=statistics.problems_to_settle(difference, tests) if is_open else None,
+    )
+
+
+def _paired(one: Outcome, other: Outcome) -> Scores:
+    """One outcome's scores, where the other has a verdict too."""
+    return np.where(np.isnan(other.scores), np.nan, one.scores)
+
+
+def cost_figures(outcome: Outcome) -> dict[str, Any]:
+    """What a problem costs with this strategy, under the names of a Row's fields."""
+    attempts, graded = [attempt for runs in outcome.attempts for attempt in runs], outcome.graded
+    if not graded:
+        raise UserError(f"{outcome.name} has no graded attempt on {outcome.benchmark}: {attempts[0].failure}.")
+    times = [attempt.cost.seconds for attempt in graded if attempt.cost.seconds is not None]
+    return {
+        "calls_per_problem": fmean(attempt.calls for attempt in graded),
+        "tokens_per_problem": fmean(attempt.usage.tokens for attempt in graded),
+        "prompt_tokens_per_problem": fmean(attempt.usage.prompt_tokens for attempt in graded),
+        "completion_tokens_per_problem": fmean(attempt.usage.completion_tokens for attempt in graded),
+        "dollars": sum(attempt.usage.dollars for attempt in attempts) / outcome.scores.shape[1],
+        "dollars_per_problem": fmean(attempt.usage.dollars for attempt in graded) or None,
+        "median_seconds": float(np.median(times)) if times else None,
+        "p95_seconds": float(np.quantile(times, 0.95)) if times else None,
+        "untimed": len(graded) - len(times),
+    }
+
+
+def _figures(outcome: Outcome, baseline: Outcome) -> dict[str, Any]:
+    attempts, graded, name = [attempt for runs in outcome.attempts for attempt in runs], outcome.graded, outcome.name
+    responses = [response for attempt in attempts for response in attempt.responses]
+    paired = _paired(outcome, baseline)
+    scores = paired if mean_of(paired) is not None else outcome.scores
+    runs = [mean for run in scores.T if (mean := mean_of(run[:, None])) is not None]
+    picks = Counter(variant for attempt in graded for variant in set(attempt.variants))
+    return cost_figures(outcome) | {
+        "method": name.method,
+        "n": outcome.n,
+        "type": name.type,
+        "title": name.title,
+        "description": name.description,
+        "is_baseline": outcome.is_baseline,
+        "hindsight": name.facts.hindsight,
+        "accuracy": mean_of(scores),
+        "run_accuracies": runs,
+        "accuracy_sd": float(np.std(runs, ddof=1)) if len(runs) > 1 else None,
+        "attempts": len(attempts),
+        "no_answer": sum(attempt.is_unreadable for attempt in graded),
+        "cut_off": sum(attempt.cut_off for attempt in graded),
+        "failed": len(attempts) - len(graded),
+        "failed_calls": sum(attempt.failed_calls for attempt in attempts),
+        "retried_calls": sum(response.was_retried for response in responses),
+        "left_out": sum(len(attempt.paraphrases) - len(attempt.shown) for attempt in attempts),
+        "flags": [HINDSIGHT_FLAG] * name.facts.hindsight + outcome.flags,
+        "by_subject": _breakdown(outcome, scores, "subject"),
+        "by_level": _breakdown(outcome, scores, "level"),
+        "by_confidence": [] if name.facts.hindsight else _confidence_levels(graded),
+        "picks": {variant: count / len(graded) for variant, count in sorted(picks.items())},
+    }
+
+
+def _breakdown(outcome: Outcome, scores: Scores, field: str) -> dict[str, dict[str, float]]:
+    members: dict[str, list[int]] = {}
+    for index, problem in enumerate(outcome.problems):
+        if value := getattr(problem, field):
+            members.setdefault(value, []).append(index)
+    means = {value: problem_means(scores[members[value]]) for value in sorted(members)}
+    return {value: {"accuracy": float(own.mean()), "problems": len(own)} for value, own in means.items() if len(own)}
+
+
+def _confidence_levels(graded: Sequence[Attempt]) -> list[ConfidenceLevel]:
+    verdicts: dict[float, list[bool]] = {}
+    for attempt in graded:
+        if attempt.confidence is not None:
+            verdicts.setdefault(round(attempt.confidence, 2), []).append(bool(attempt.correct))
+    return [
+        ConfidenceLevel(confidence=level, share=len(own) / len(graded), attempts=len(own), accuracy=fmean(own))
+        for level, own in sorted(verdicts.items(), reverse=True)
+    ]
+
+
+def _against_voting(outcome: Outcome, table: Sequence[Outcome]) -> AgainstVoting | None:
+    """Takes the first calls of the table's largest plain vote, so that it needs no call of its own."""
+    votes = [one for one in table if one.name.facts.is_plain_vote and not one.name.retriever and (one.n or 0) > 1]
+    if not votes or outcome.is_baseline or outcome.name.facts.hindsight:
+        return None
+    vote = max(votes, key=lambda one: (one.name.facts.asks == "original", one.n))
+    if vote is outcome or not vote.graded or not any(attempt.usage.tokens for attempt in vote.graded):
+        return None
+    calls = [[response.cost.usage.tokens for response in attempt.responses[: vote.n]] for attempt in vote.graded]
+    tokens = np.mean(calls, axis=0).cumsum()
+    count = int(np.abs(tokens - outcome.cost).argmin()) + 1
+    difference = difference_of(outcome, outcome.scores - vote.table(_verdict_of_first(count)))
+    return AgainstVoting(
+        strategy=str(vote.name._replace(n=count)),
+        tokens_per_problem=float(tokens[count - 1]),
+        delta=difference.delta,
+        ci95=list(difference.ci95),
+    )
+
+
+def _verdict_of_first(count: int) -> Callable[[Attempt], bool | None]:
+    def verdict(attempt: Attempt) -> bool | None:
+        index = leader(attempt, count) if attempt.responses else None
+        return None if index is None else attempt.verdicts.get(index)
+
+    return verdict

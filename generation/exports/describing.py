@@ -1,0 +1,94 @@
+"""Describes a run's task and models for its export, leaving out whatever is private or could do harm."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from configs.roles import Role
+from configs.schema import Config
+from generation.exports.record import ExportRecord, public_name
+from generation.llm.cache import digest
+from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
+from generation.tasks import built_in
+from generation.tasks.answers import UNKNOWN_FUNCTION, UNKNOWN_JUDGE
+from generation.tasks.task import Task
+from generation.tasks.variants import Variant, read_variants
+
+BUILT_IN_GRADERS = ("auto", "math_verify", "contains")
+# The settings of a role that an export may carry. The others say where a model runs, or which key it is sent.
+PORTABLE_KEYS = ("model", "temperature", "max_tokens", "extra_body", "input_price", "output_price")
+PLACE_KEYS = ("backend", "base_url", "api_key_env")
+# Fields of a request that hold a secret, an address, or code for the server to run.
+_PRIVATE_FIELD = re.compile(
+    r"(?:.*[_-])?(?:(?:api)?key|secret|password|auth|authorization|credentials?|headers?|url|api_base|endpoint)"
+    r"|(?:(?:.*[_-])?(?:access|auth|api|hf|bearer|session)[_-]?)?token|chat_template|logits_processors|messages",
+    re.IGNORECASE,
+)
+
+
+def public_fields(body: Mapping[str, Any]) -> dict[str, Any]:
+    """A request's `extra_body` without the fields, at any depth, that must not travel."""
+
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, list):
+            return [cleaned(inner) for inner in value if not is_address(inner)]
+        return public_fields(value) if isinstance(value, dict) else value
+
+    def is_address(value: Any) -> bool:
+        return isinstance(value, str) and bool(re.match(r"\s*\w+://", value))
+
+    kept = {
+        key: value for key, value in body.items() if not _PRIVATE_FIELD.fullmatch(str(key)) and not is_address(value)
+    }
+    return {key: cleaned(value) for key, value in kept.items()}
+
+
+def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a role's settings that may go into an export, or be taken from one."""
+    kept = {key: settings[key] for key in PORTABLE_KEYS if key in settings}
+    if "extra_body" in kept:
+        kept["extra_body"] = public_fields(kept["extra_body"]) if isinstance(kept["extra_body"], dict) else {}
+    return kept
+
+
+def describe_role(role: Role) -> dict[str, Any]:
+    settings = {key: value for key, value in portable(asdict(role)).items() if value or key == "temperature"}
+    own_server = {"own_server": True} if role.base_url else {}
+    return {"backend": role.backend, **settings, "model": public_name(role.model), **own_server}
+
+
+def describe_run(record: ExportRecord, config: Config, task: Task, columns: Sequence[str]) -> None:
+    """Puts a run's models and task into the record. `columns` are those that the task's templates use."""
+    record.replayed = config.data.attempts is not None
+    is_known = not record.replayed or "solver.model" in config.given
+    rewords = record.kind != "selector" or any(variant.rewrite for variant in task.variants.values())
+    record.solver = describe_role(config.solver) if is_known else {}
+    record.paraphraser = describe_role(config.paraphraser) if rewords and is_known else {}
+    record.verifier = describe_role(config.verifier) if config.verify.judge else {}
+    grader = task.grading.grader
+    if grader not in BUILT_IN_GRADERS:
+        grader = UNKNOWN_JUDGE if task.grading.uses_judge else UNKNOWN_FUNCTION
+    record.prompt = {key: text for key, text in asdict(task.prompt).items() if text is not None}
+    is_han = list(task.variants.values()) == list(read_variants("han").values())
+    record.variants = {} if is_han else {name: _describe_variant(one) for name, one in task.variants.items()}
+    record.grading = asdict(task.grading) | {"grader": grader}
+    record.columns = {name: task.columns.get(name) for name in columns}
+    record.prompts = prompts_hash()
+
+
+def _describe_variant(variant: Variant) -> dict[str, Any]:
+    definition = variant.definition()
+    if variant.solver:
+        definition["solver"] = portable(variant.solver)
+        if "model" in variant.solver:
+            definition["solver"]["model"] = public_name(str(variant.solver["model"]))
+        if any(key in variant.solver for key in PLACE_KEYS):
+            definition["recorded_only"] = True  # or its questions would go to the solver's address
+    return definition
+
+
+def prompts_hash() -> str:
+    """A hash of the prompts that Parasolve itself words."""
+    asked = [(paraphrase_prompt("", one, []), judge_prompt("", "", one)) for one in read_variants("han").values()]
+    return digest(asked, built_in.INSTRUCTIONS, built_in.HEADINGS, built_in.SAME_THING).hex()[:16]

@@ -1,0 +1,45 @@
+"""Trials: one variant asked alone, to learn how well it does. Labels and rankings are made of them."""
+
+import asyncio
+from collections.abc import Sequence
+from statistics import fmean
+
+from generation.problems.problem import Problem
+from generation.strategies.attempt import Attempt, Plan, Question
+from generation.strategies.responder import FIRST_TRIAL, Responder
+from generation.strategies.strategy import Strategy
+from generation.tasks.checker import AnswerChecker
+
+
+class Trials:
+    """`count` is how many trials a variant gets on a problem."""
+
+    def __init__(self, responder: Responder, checker: AnswerChecker, count: int) -> None:
+        self._responder, self._checker, self.count = responder, checker, count
+        self._rates: dict[Problem, asyncio.Task[dict[str, float]]] = {}
+
+    async def attempt(self, problem: Problem, variant: str, trial: int) -> Attempt:
+        """A rewording that fails its checks is not asked, so nothing is learned about its variant."""
+        return await self.carry_out(problem, Plan([Question(variant)], falls_back=False), trial)
+
+    async def carry_out(self, problem: Problem, plan: Plan, trial: int = 0) -> Attempt:
+        async def planner(problem: Problem, run: int) -> Plan:
+            return plan
+
+        return await Strategy("trial", planner, self._responder, self._checker).attempt(problem, FIRST_TRIAL + trial)
+
+    async def success_rates(self, problem: Problem, variants: Sequence[str]) -> dict[str, float]:
+        """Each variant's share of right answers, where it has a graded trial. A problem is tried only once."""
+        if problem not in self._rates:
+            self._rates[problem] = asyncio.create_task(self._try_all(problem, variants))
+        return await self._rates[problem]
+
+    async def _try_all(self, problem: Problem, variants: Sequence[str]) -> dict[str, float]:
+        jobs = [(variant, trial) for variant in variants for trial in range(self.count)]
+        verdicts: dict[str, list[bool]] = {}
+        for (variant, _), attempt in zip(
+            jobs, await asyncio.gather(*(self.attempt(problem, *job) for job in jobs)), strict=True
+        ):
+            if attempt.correct is not None:
+                verdicts.setdefault(variant, []).append(attempt.correct)
+        return {variant: fmean(own) for variant, own in verdicts.items()}

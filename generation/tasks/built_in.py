@@ -1,0 +1,27 @@
+"""The prompt that is used when the user gives none. A change to its wording makes every cached reply miss."""
+
+from generation.problems.problem import Kind, Problem
+
+INSTRUCTIONS = {
+    "math": "Solve this problem step by step. Finish with the final answer, inside \\boxed{}.",
+    "qa": "Answer this question with a name, a date or a few words, and nothing else.",
+    "choice": "Answer this question with the letter of the best option, and nothing else.",
+}
+HEADINGS = {"math": "Problem", "qa": "Question", "choice": "Question"}
+SAME_THING = "The rewordings after it ask the same thing. Use them where they make it clearer."
+# What {prompt} stands for in a variant. Unlike INSTRUCTIONS, these leave it to the variant whether to reason.
+OPEN_TEMPLATES = {
+    "math": "{problem}\n\nFinish with the final answer, inside \\boxed{}.",
+    "qa": "{problem}\n\nFinish with 'Final answer:' and a name, a date or a few words.",
+    "choice": "{problem}\n\nFinish with 'Final answer:' and the letter of the best option.",
+}
+
+
+def built_in_template(kind: Kind, *, has_rewordings: bool) -> str:
+    instruction = f"{INSTRUCTIONS[kind]} {SAME_THING}" if has_rewordings else INSTRUCTIONS[kind]
+    return f"{instruction}\n\n{HEADINGS[kind]}: {{problem}}"
+
+
+def ideal_reply(problem: Problem) -> str:
+    """The gold answer, in the form that the built-in prompt asks for."""
+    return f"\\boxed{{{problem.answers[0]}}}" if problem.kind == "math" else problem.answers[0]

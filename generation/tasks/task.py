@@ -1,0 +1,127 @@
+"""A task: the prompt, the variants and the grader. It is a value, passed to whatever needs one of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from string import ascii_uppercase
+
+from configs.errors import UserError
+from configs.schema import Config, Prompt
+from generation.llm.chat import Message, assistant_turn, user_turn
+from generation.problems.problem import Problem
+from generation.problems.rows import canonical
+from generation.tasks.answers import Grading
+from generation.tasks.built_in import OPEN_TEMPLATES, built_in_template, ideal_reply
+from generation.tasks.templates import check_placeholders, fill, placeholders
+from generation.tasks.variants import ORIGINAL, Variant, Variants, read_variants
+
+
+@dataclass(frozen=True)
+class Task:
+    """How problems are asked and graded. It builds every message that the solver is sent."""
+
+    variants: Variants
+    prompt: Prompt = field(default_factory=Prompt)
+    grading: Grading = field(default_factory=Grading)
+    columns: Mapping[str, str | None] = field(default_factory=dict)  # for problems that lack a column; None: required
+    _warned: set[tuple[str, str]] = field(default_factory=set, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for variant in (Variant(ORIGINAL), *self.variants.values()):
+            if variant.user is not None or self.has_own_prompt:
+                template = self._own_template(variant, "math")
+                if "problem" not in placeholders(template):
+                    where = "prompt.user" if variant.user is None else f"The template of the variant {variant.name}"
+                    raise UserError(f"{where} has no {{problem}}, so the solver would never see one. Add it.")
+
+    @classmethod
+    def from_config(cls, config: Config, variants: Variants | None = None) -> "Task":
+        grading = Grading(config.grader, config.grading == "flexible", config.answer.pattern, config.answer.tolerance)
+        return cls(variants or read_variants(config.variants), config.prompt, grading, config.columns)
+
+    @property
+    def has_own_prompt(self) -> bool:
+        return self.prompt.system is not None or self.prompt.user is not None
+
+    def check_columns(self, problems: Sequence[Problem]) -> list[str]:
+        """Checks every template against the problems' columns, and gives the names of those that are used."""
+        used = (
+            check_placeholders(template, where, problems, self.columns, self._warned)
+            for where, template in self._templates()
+        )
+        return sorted(set().union(*used))
+
+    def messages(
+        self,
+        problem: Problem,
+        variant: str = ORIGINAL,
+        *,
+        text: str | None = None,
+        rewordings: Sequence[tuple[str, str]] = (),
+        earlier_turns: Sequence[Message] = (),
+    ) -> list[Message]:
+        """What the solver is sent. `text` takes the problem's place, and `rewordings` (variant, text) follow it."""
+        way = self.variants.or_original(variant)
+        if way.user is None and not self.has_own_prompt:
+            template = built_in_template(problem.kind, has_rewordings=bool(rewordings))
+        else:
+            template = self._own_template(way, problem.kind)
+        system = self.prompt.system if way.system is None else way.system
+        own = {
+            "rewordings": "\n\n".join(self._numbered(rewordings)),
+            "choices": "\n".join(
+                f"{letter}. {one}" for letter, one in zip(ascii_uppercase, problem.choices, strict=False)
+            ),
+        }
+        # Rewordings and options that no template gives a place of their own come straight after the problem.
+        unplaced = [part for name, part in own.items() if part and f"{{{name}}}" not in template + (system or "")]
+        own["problem"] = "\n\n".join([problem.text if text is None else text, *unplaced])
+        columns = self._with_defaults(problem.columns)
+        opening = self._with_system(system, earlier_turns, own, columns)
+        return [*opening, user_turn(fill(template, own, columns))]
+
+    def with_system(self, turns: Sequence[Message], columns: Mapping[str, object]) -> list[Message]:
+        """A conversation that holds no new problem, under the task's system prompt."""
+        return self._with_system(self.prompt.system, turns, {}, self._with_defaults(columns))
+
+    def missing_columns(self, problem: Problem) -> list[str]:
+        """The columns that have no default and that the problem lacks."""
+        present = {canonical(name) for name in self._with_defaults(problem.columns)}
+        return [name for name in self.columns if canonical(name) not in present]
+
+    def solved_turns(self, examples: Sequence[Problem]) -> list[Message]:
+        """The examples as a conversation in which each is asked and rightly answered."""
+        return [turn for one in examples for turn in (self.messages(one)[-1], assistant_turn(ideal_reply(one)))]
+
+    def _with_defaults(self, columns: Mapping[str, object]) -> dict[str, object]:
+        return {name: value for name, value in self.columns.items() if value is not None} | dict(columns)
+
+    def _own_template(self, variant: Variant, kind: str) -> str:
+        base = self.prompt.user if self.prompt.user is not None else "{problem}"
+        if variant.user is None:
+            return base
+        return variant.user.replace("{prompt}", base if self.has_own_prompt else OPEN_TEMPLATES[kind])
+
+    def _with_system(
+        self, system: str | None, turns: Sequence[Message], own: Mapping[str, str], columns: Mapping[str, object]
+    ) -> list[Message]:
+        """Puts the system prompt before a conversation. Many chat templates allow only one, so a client's joins it."""
+        if system is None:
+            return list(turns)
+        # An application that was moved to our server may still send the prompt that it was measured with.
+        ours = {fill(one, own, columns).strip() for one in (system, self.prompt.system or "")}
+        theirs = [turn["content"] for turn in turns if turn["role"] == "system" and turn["content"].strip() not in ours]
+        content = "\n\n".join(filter(None, [fill(system, own, columns), *theirs]))
+        others = [turn for turn in turns if turn["role"] != "system"]
+        return [{"role": "system", "content": content}, *others] if content else others
+
+    def _numbered(self, rewordings: Sequence[tuple[str, str]]) -> Iterator[str]:
+        for number, (name, text) in enumerate(rewordings, 1):
+            label = f" ({self.variants[name].label})" if name in self.variants else ""
+            yield f"Rewording {number}{label}: {text}"
+
+    def _templates(self) -> Iterator[tuple[str, str]]:
+        """Each template that the user wrote, with the name of its setting."""
+        for owner, source in (("prompt", self.prompt), *((f"variants.{n}", one) for n, one in self.variants.items())):
+            for key in ("system", "user"):
+                if template := getattr(source, key):
+                    yield f"{owner}.{key}", template if owner == "prompt" else template.replace("{prompt}", "")

@@ -1,0 +1,97 @@
+"""The work of rewriter.train: build pairs, fit, test and publish."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from callbacks.solver_accuracy import SolverAccuracy
+from callbacks.training.run import Training
+from configs.errors import UserError
+from configs.schema import Config
+from generation.paraphrasing.paraphrase import Paraphrase
+from generation.problems.parts import Parts, hold_out
+from generation.problems.problem import Problem, fingerprint
+from generation.problems.sources import Part
+from generation.runtime import Runtime
+from generation.strategies.names import Name
+from generation.strategies.strategy import Strategy
+from generation.strategies.trained import KnownRewrites
+from rewriter.data import RewriterData
+from rewriter.dry_run import count_test_calls, made_up_rewrites
+from rewriter.module import DEFAULT_REWRITER, RewriterModule
+from rewriter.pairs import Pair, build_pairs, kind_of_pairs, read_pairs
+
+log = logging.getLogger("parasolve")
+
+TESTED = [Name("original"), Name("rewriter")]
+
+
+def rewriter_accuracy(runtime: Runtime, problems: Sequence[Problem]) -> SolverAccuracy:
+    """Logs the target's accuracy on the rewrites, beside that on the originals."""
+
+    def strategy_for(rewrites: Mapping[str, Paraphrase]) -> Strategy:
+        return runtime.catalogue(rewriter=KnownRewrites(lambda problem: rewrites[problem.id])).strategy(
+            Name("rewriter")
+        )
+
+    def baselines() -> list[Strategy]:
+        return [runtime.catalogue().strategy(Name("original"))]
+
+    return SolverAccuracy(runtime.stages, problems, strategy_for, baselines, runtime.config.validation.runs)
+
+
+def train(config: Config) -> None:
+    if str(config.trainer.get("precision")).startswith("16"):
+        raise UserError("T5 models give NaN in float16. Use trainer.precision=bf16-mixed or 32-true.")
+    with Training(config, "rewriter") as training:
+        runtime, parts = training.runtime, training.load_parts(_parts_needed(config))
+        validation = [rewriter_accuracy(runtime, parts.val)] if parts.val else []
+        if config.dry_run:
+            build_pairs(runtime, parts.train)
+            for callback in validation:
+                callback.count_calls([made_up_rewrites(parts.val, one) for one in range(config.trainer["max_epochs"])])
+            count_test_calls(training, parts)
+            return
+        module = training.new_module(RewriterModule, config.model.name or DEFAULT_REWRITER, parts)
+        if config.data.pairs and (config.data.kind, config.data.train, parts.val, parts.test) == (
+            "auto",
+            "sample",
+            [],
+            [],
+        ):
+            module.record.task = kind_of_pairs(read_pairs(Path(config.data.pairs).expanduser(), []))
+        data = RewriterData(config, module.tokenizer, lambda: _pairs(training, parts), parts.val)
+        best = training.fit(module, data, validation, float16_safe=False)
+        if best is not None:
+            training.finish(best, TESTED, parts, rewriter=str(training.folder.export))
+
+
+def _parts_needed(config: Config) -> list[Part]:
+    if config.validation.monitor == "accuracy":
+        return ["val", "test"]
+    return ["test"] if config.data.test or not config.data.pairs else []
+
+
+def _pairs(training: Training, parts: Parts) -> list[Pair]:
+    """Splits go by question: no wording of a validation or test question is trained on."""
+    training.check_solver(parts)
+    data, held_out = training.config.data, [*parts.val, *parts.test]
+    if not data.pairs:
+        pairs = build_pairs(training.runtime, parts.train)
+    else:
+        # Only the ids of data.train mean anything to a file of pairs, and parts that are not named came out of it.
+        carved = [one for part in ("val", "test") if not getattr(data, part) for one in getattr(parts, part)]
+        pairs = read_pairs(Path(data.pairs).expanduser(), [] if data.train == "sample" else [*parts.train, *carved])
+        if not parts.test and data.train != "sample":  # the test set is the same even where this run tests nothing
+            held_out += hold_out(parts.train)["test"]
+    marks = {fingerprint(problem.text) for problem in held_out}
+    barred = {
+        pair.id
+        for pair in pairs
+        if any(fingerprint(text) in marks for text in (pair.problem, pair.source, pair.target))
+    }
+    if barred:
+        log.info(
+            "The pairs of %d questions are not trained on, since those are validation or test problems.", len(barred)
+        )
+    return [pair for pair in pairs if pair.id not in barred]

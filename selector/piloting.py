@@ -1,0 +1,125 @@
+"""The work of selector.pilot: tries the variants on a sample, tests whether they matter, and says what to run next."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from copy import copy
+from itertools import product
+
+import numpy as np
+
+from configs.command import printable
+from configs.schema import Config
+from evaluation import type_effects
+from evaluation.statistics import ALPHA, Scores, holm, mean_of
+from generation.exports.describing import public_fields
+from generation.labelling.labeller import shuffled
+from generation.outputs import write_json
+from generation.problems.parts import Parts, load_parts
+from generation.problems.problem import Problem
+from generation.runtime import Runtime
+from generation.strategies.attempt import Attempt
+from generation.tasks.variants import ORIGINAL
+from selector.training import check_run, count_calls, parts_needed
+
+FORMAT = 1
+TRIALS = 2
+QUESTIONS = {
+    "types_differ": "Do the variants differ for this solver?",
+    "varies_by_problem": "Does the best variant vary by problem, beyond noise?",
+    "varies_by_subject": "Does it vary by subject?",
+}
+
+
+def run_pilot(config: Config) -> None:
+    with Runtime(config) as runtime:
+        parts = runtime.accept_parts(load_parts(config.data, parts_needed(config)))
+        check_run(runtime, parts)
+        catalogue, variants = runtime.catalogue(selector=None), runtime.task.variants
+        # A log costs nothing to read, so all of it is used unless a size is set.
+        is_free = catalogue.is_replay and "pilot_problems" not in config.given
+        sample = shuffled(parts.train, config.seed)[: None if is_free else config.pilot_problems]
+        names = list(dict.fromkeys([*[ORIGINAL] * (catalogue.baseline.method == ORIGINAL), *variants]))
+
+        async def trial(job: tuple[Problem, str, int]) -> Attempt:
+            attempt = await catalogue.trials.attempt(*job)
+            attempt.drop_reply_texts()
+            return attempt
+
+        attempts = runtime.stages.map("pilot", trial, list(product(sample, names, range(TRIALS))))
+    if config.dry_run:
+        return
+    scores = np.array([attempt.correct for attempt in attempts], dtype=float).reshape(len(sample), len(names), TRIALS)
+    accuracy = {name: mean_of(scores[:, index]) for index, name in enumerate(names)}
+    p_values = _p_values(scores[:, [names.index(name) for name in variants]], sample)
+    findings = {"format": FORMAT, "problems": len(sample), "accuracy": accuracy, "p_values": p_values}
+    write_json(config.out_path / "pilot.json", findings)
+    tested = {name: p for name, p in p_values.items() if p is not None}
+    adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
+    print(printable(_in_words(len(sample), accuracy, adjusted)))
+    if catalogue.is_replay:
+        print("These figures are a replay of recorded attempts, and training on them makes no call.")
+    else:
+        print("\nThe full run, at most:")
+        _estimate_full_run(config, parts, attempts)
+    advice, is_worth_training = _advice(adjusted)
+    print(printable(f"\n{advice}\nNext: {_next_command(config, is_worth_training)}"))
+
+
+def _p_values(scores: Scores, sample: Sequence[Problem]) -> dict[str, float | None]:
+    """`scores` is problems by variants by trials. A question that the sample cannot answer has None."""
+    first, second = scores[:, :, 0], scores[:, :, 1]
+    subjects = [problem.subject or "" for problem in sample]
+    has_two_trials = not np.isnan(second).all()
+    both = first if not has_two_trials else first + second
+    return {
+        "types_differ": type_effects.types_differ(first, second),
+        "varies_by_problem": type_effects.best_type_varies(first, second) if has_two_trials else None,
+        "varies_by_subject": type_effects.varies_by_subject(both, subjects) if len(set(subjects)) > 1 else None,
+    }
+
+
+def _in_words(problems: int, accuracy: Mapping[str, float | None], p_values: Mapping[str, float]) -> str:
+    known = {name: value for name, value in accuracy.items() if value is not None}
+    ranked = sorted(known, key=lambda name: (name != ORIGINAL, -known[name]))
+    lines = [f"Accuracy on {problems:,} problems: {', '.join(f'{name} {known[name]:.0%}' for name in ranked)}."]
+    lines += [
+        f"{QUESTIONS[name]} {'Yes' if p <= ALPHA else 'Not shown'} (p = {p:.3f})." for name, p in p_values.items()
+    ]
+    lines.append(f"A yes needs p at most {ALPHA}. Each p already allows for the number of questions.")
+    return "\n".join(lines).replace("p = 0.000", "p < 0.001")
+
+
+def _advice(p_values: Mapping[str, float]) -> tuple[str, bool]:
+    """What the answers mean, and whether a selector is worth training."""
+    found = {name for name, p in p_values.items() if p <= ALPHA}
+    if "varies_by_subject" in found:
+        return "A selector has something to learn.", True
+    if "varies_by_problem" in found:
+        return "A selector may help, unless the variation is only the luck of single wordings.", True
+    if "varies_by_problem" not in p_values:
+        return "With one attempt for each variant, only training can show whether the best one varies by problem.", True
+    if found:
+        return "One fixed choice is likely to do as well as a selector, so compare strategies that need none.", False
+    return "Nothing here supports a selector, though a larger pilot_problems could. Voting may still help.", False
+
+
+def _next_command(config: Config, is_worth_training: bool) -> str:
+    has_secret = public_fields(config.solver.extra_body) != config.solver.extra_body
+    typed = [
+        one
+        for one in config.arguments
+        if not one.startswith("pilot_problems=") and not (has_secret and "extra_body" in one)
+    ]
+    is_quick = is_worth_training and config.data.attempts and not any(one.startswith("config=") for one in typed)
+    return shlex.join(
+        ["parasolve", "train" if is_worth_training else "evaluate", *["config=quick"] * bool(is_quick), *typed]
+    )
+
+
+def _estimate_full_run(config: Config, parts: Parts, attempts: Sequence[Attempt]) -> None:
+    lengths = [reply.completion_tokens for attempt in attempts for reply in attempt.replies]
+    dry = copy(config)
+    dry.dry_run = True
+    with Runtime(dry) as runtime:
+        runtime.models.measured_reply_tokens["solver"] = round(sum(lengths) / max(1, len(lengths)))
+        count_calls(runtime, parts)
