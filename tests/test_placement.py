@@ -77,6 +77,13 @@ def test_what_cannot_fit_is_refused_with_the_fix(monkeypatch, group, message):
         make_plan([group])
 
 
+def test_a_paraphraser_that_works_ahead_takes_turns_only_when_it_must(monkeypatch):
+    paraphraser, solver = replace(served("paraphraser", QWEN), works_ahead=True), served("solver", LLAMA)
+    for gigabytes, rivals in ((80, []), (24, [paraphraser.key])):
+        pretend_gpus(monkeypatch, 1, gigabytes)
+        assert make_plan([[paraphraser, solver]]).rivals(solver.key) == rivals
+
+
 def test_the_estimate_can_be_overruled(monkeypatch):
     pretend_gpus(monkeypatch, 1, 24)
     solver = served("solver", LARGE_LLAMA)
@@ -139,7 +146,7 @@ assert not make_plan([[Need("solver", Role("openai"))]]).places and "torch" not 
 
 def test_models_share_a_gpu_or_take_turns_as_planned(tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO", "parasolve")
-    pretend_gpus(monkeypatch, 1, 24)
+    pretend_gpus(monkeypatch, 1, 30)
     program, facts = install_fake_vllm(tmp_path, monkeypatch)
     first, small, second = (
         served(name, model, vllm_program=str(program))
@@ -163,7 +170,6 @@ def test_models_share_a_gpu_or_take_turns_as_planned(tmp_path, monkeypatch, capl
     starts = read_jsonl(facts)
     assert [len(start["beside"]) for start in starts] == [0, 1, 0], "one start each, and the solver alone"
     shares = [float(re.search(r"utilization=(\S+)", " ".join(start["argv"]))[1]) for start in starts]
-    assert shares[0] + shares[1] == pytest.approx(0.9, abs=0.01)
-    assert shares[2] == pytest.approx(0.9 - 3 / 23.6, abs=0.01)
+    assert [shares[0] + shares[1], shares[2]] == pytest.approx([0.8, 0.8], abs=0.01)  # the encoders have a tenth
     assert re.search(r"the solver and scorer \(.*takes turns with: paraphraser, verifier", caplog.text)
     assert caplog.text.count("The plan for 1 GPU") == 1

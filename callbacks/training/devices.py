@@ -85,8 +85,9 @@ class TakeTurns(Callback):
             """Lightning loads it, in the main thread."""
 
         async def unload() -> None:
-            self._left = True
-            _move(trainer, module, torch.device("cpu"))
+            if trainer.world_size == 1:  # DDP's gradient hooks would not survive the move
+                self._left = True
+                _move(trainer, module, torch.device("cpu"))
 
         self._stages.run(self._models.turns.take(TRAINER, self._models.plan, load, unload))
 

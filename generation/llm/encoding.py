@@ -11,6 +11,7 @@ from generation.llm.batching import by_length
 from generation.llm.pretrained import best_device, load_pretrained, pad_right
 
 BATCH_TOKENS = {"cpu": 512, "mps": 4096, "cuda": 32768}
+DeviceChoice = Callable[[], str | None] | None
 
 
 def mean_state(output: Any, mask: Tensor) -> Tensor:
@@ -19,10 +20,11 @@ def mean_state(output: Any, mask: Tensor) -> Tensor:
 
 
 class Encoder:
-    """A small model that embeds or classifies texts. In a run with other models, `Models.encoder_device` places it."""
+    """A small model that embeds or classifies texts. Beside other models, its `device` is `Models.encoder_device`."""
 
-    def __init__(self, name: str, loader: Any = AutoModel, device: str | None = None) -> None:
-        self.model = load_pretrained(loader, name, dtype=torch.float32).to(device or best_device()).eval()
+    def __init__(self, name: str, loader: Any = AutoModel, device: DeviceChoice = None) -> None:
+        self.model = load_pretrained(loader, name, dtype=torch.float32).eval()
+        self._choose_device, self._is_placed = device, False
         self._tokenizer = load_pretrained(AutoTokenizer, name)
         self._longest = min(
             self._tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 512)
@@ -35,6 +37,9 @@ class Encoder:
         return self._run(lambda output, mask: output.logits, list(texts), *map(list, second_texts))
 
     def _run(self, read: Callable[[Any, Tensor], Tensor], *texts: list[str]) -> Tensor:
+        if not self._is_placed:  # only now, since a command loads its exports before it says what else it will need
+            self.model.to((self._choose_device and self._choose_device()) or best_device())
+            self._is_placed = True
         encoded, device = self._tokenizer(*texts, truncation=True, max_length=self._longest), self.model.device
         rows: dict[int, Tensor] = {}
         for batch in by_length(dict(enumerate(map(len, encoded["input_ids"]))), BATCH_TOKENS[device.type]):

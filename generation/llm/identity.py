@@ -17,6 +17,12 @@ REPLY_FLAGS = re.compile(
     r"|(override-)?generation-config|logits-processors|lora-modules|(enable-)?reasoning.*|structured-outputs-config"
 )
 USUAL_FLAGS = (["generation-config", "vllm"], ["dtype", "auto"], ["kv-cache-dtype", "auto"], ["load-format", "auto"])
+SHORT_FLAGS = {
+    "q": "quantization",
+    "tp": "tensor-parallel-size",
+    "pp": "pipeline-parallel-size",
+    "dp": "data-parallel-size",
+}
 FILE_FLAGS = ("chat-template", "config")
 WITHOUT_FLAGS = "vllm"  # the cache_id that gives a vLLM the keys that it would have with no flags
 
@@ -41,16 +47,25 @@ def model_identity(role: Role) -> list[object]:
     return [role.backend, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights], *flags]
 
 
-def reply_flags(arguments: Sequence[str]) -> list[list[str]]:
-    """The vLLM flags that change replies, each as its name and values, however they were spelled or ordered."""
+def read_flags(arguments: Sequence[str]) -> list[list[str]]:
+    """vLLM's flags, each as its long name and its values, however they were spelled."""
     flags: list[list[str]] = []
     for argument in arguments:
         if re.match(r"--?[a-zA-Z]", argument):
             name, *value = argument.lstrip("-").split("=", 1)
-            flags.append(["quantization" if name == "q" else name.replace("_", "-"), *value])
+            flags.append([SHORT_FLAGS.get(name, name.replace("_", "-")), *value])
         elif flags:
             flags[-1].append(argument)
-    kept = [flag for flag in flags if REPLY_FLAGS.fullmatch(flag[0].split(".")[0]) and flag not in USUAL_FLAGS]
+    return flags
+
+
+def reply_flags(arguments: Sequence[str]) -> list[list[str]]:
+    """The vLLM flags that change replies, in a fixed order."""
+    kept = [
+        flag
+        for flag in read_flags(arguments)
+        if REPLY_FLAGS.fullmatch(flag[0].split(".")[0]) and flag not in USUAL_FLAGS
+    ]
     for flag in kept:
         if flag[0] in FILE_FLAGS and os.path.isfile(flag[-1]):  # noqa: PTH113 (Path raises on a long inline template)
             flag[-1] = hashlib.sha256(Path(flag[-1]).read_bytes()).hexdigest()

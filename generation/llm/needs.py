@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from configs.roles import Role
 from generation.llm.cache import digest
+from generation.llm.identity import read_flags
 from generation.llm.model_files import model_file
 
 log = logging.getLogger("parasolve")
@@ -19,7 +20,6 @@ LEAST_CONTEXT = 4096  # tokens of attention cache that a model must have room fo
 # Bytes for each parameter. Training holds float32 weights, gradients, AdamW's two moments, and a 16-bit copy.
 TRAINED_BYTES, ADAPTER_BYTES = 18, 0.4
 ACTIVATION_BYTES = 50  # kept for the backward pass, for each token, layer and hidden unit
-SHORT_FLAGS = {"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Need:
     name: str
     role: Role
     weights_like: str | None = None  # a model of the same size, for one that this run has yet to train
+    works_ahead: bool = False  # it rewords a whole stage's problems before any is asked, so it can take turns
+    optional: bool = False  # the run goes ahead even if there is no room for it
     other_names: tuple[str, ...] = ()  # of the roles that share it
 
     @property
@@ -64,7 +66,9 @@ class _EncodersNeed(Need):
         return "encoders"
 
 
-ENCODERS: Need = _EncodersNeed("encoders", Role(model=""))  # a selector, a retriever or the meaning filter
+ENCODERS: Need = _EncodersNeed(
+    "encoders", Role(model=""), optional=True
+)  # a selector, a retriever or the meaning filter
 
 
 class Size(NamedTuple):
@@ -79,10 +83,8 @@ class Size(NamedTuple):
 
 
 def engine_flags(arguments: Sequence[str]) -> dict[str, str]:
-    """vLLM's flags by their long names, each with the word after it, however they were written."""
-    words = [word for one in arguments for word in (one.split("=", 1) if one.startswith("-") else [one])]
-    names = [word.lstrip("-").replace("_", "-") if word.startswith("-") else "" for word in words]
-    return {SHORT_FLAGS.get(name, name): value for name, value in zip(names, [*words[1:], ""], strict=False) if name}
+    """The value of each of vLLM's flags, by its long name."""
+    return {name: " ".join(values) for name, *values in read_flags(arguments)}
 
 
 def flag_number(flags: dict[str, str], name: str, usual: float) -> float:
@@ -143,7 +145,7 @@ def _describe(model: str, revision: str | None) -> tuple[Any, int] | None:
 def _quantised_bytes(config: Any, flags: dict[str, str]) -> float | None:
     """Bytes for each weight of a quantised model. Where the method does not say, the fewest that are usual."""
     stored = getattr(config, "quantization_config", None) or {}
-    method = flags.get("quantization") or flags.get("q") or stored.get("quant_method")
+    method = flags.get("quantization") or stored.get("quant_method")
     if not method:
         return None
     return (stored.get("bits") or (8 if "8" in method or stored.get("load_in_8bit") else 4)) / 8

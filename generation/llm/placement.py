@@ -1,7 +1,8 @@
 """The placement plan: which GPUs each part of a run gets, how much of their memory, and who takes turns.
 
 A command says what it will load as groups of needs. The members of a group are used at the same time, so they must
-fit together. Each need keeps one place for the whole run. Two that share a GPU but no group take turns on it.
+fit together, except as `_candidates` allows. Each need keeps one place for the whole run. Two that share a GPU but no
+group take turns on it.
 """
 
 import math
@@ -14,6 +15,7 @@ from generation.llm.needs import (
     ENCODERS,
     GIB,
     LOCAL_BACKENDS,
+    TRAINER,
     WORKING_GIB,
     Need,
     Size,
@@ -35,7 +37,7 @@ FIXES = {
 
 
 class Place(NamedTuple):
-    devices: tuple[int, ...] = ()  # none: wherever the backend runs by itself, which for the encoders is the CPU
+    devices: tuple[int, ...] = ()  # with none, a model runs where it would by itself, and the encoders on the CPU
     gib: float = 0.0  # on each of them
     flags: tuple[str, ...] = ()  # for vLLM, beside the user's own
 
@@ -79,7 +81,8 @@ class Plan:
         lines = [f"The plan for {_machine(self.gpus)}:"]
         for key, need in self.needs.items():
             place = self.places[key]
-            where = f"{place.gib:.1f} GiB of GPU {','.join(map(str, place.devices))}" if place.devices else "the CPU"
+            nowhere = "the CPU" if key == ENCODERS.key else "no room, should it be called"
+            where = f"{place.gib:.1f} GiB of GPU {','.join(map(str, place.devices))}" if place.devices else nowhere
             flags = f", with {' '.join(place.flags)}" if place.flags else ""
             rivals = [self.needs[other].name for other in self.rivals(key) if ENCODERS.key not in (key, other)]
             turns = f"; takes turns with: {', '.join(dict.fromkeys(rivals))}" if rivals else ""
@@ -92,8 +95,8 @@ def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) ->
     needs: dict[bytes, Need] = {}
     for need in (need for group in groups for need in group if need.kind in WORKING_GIB):
         first = needs.setdefault(need.key, need)
-        if need.name not in (first.name, *first.other_names):
-            needs[need.key] = replace(first, other_names=(*first.other_names, need.name))
+        _, *others = dict.fromkeys((first.name, *first.other_names, need.name))
+        needs[need.key] = replace(first, other_names=tuple(others), optional=first.optional and need.optional)
     if not needs:
         return Plan()
     import torch
@@ -104,13 +107,7 @@ def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) ->
         return Plan()
     gpus = [torch.cuda.get_device_properties(gpu).total_memory / GIB for gpu in range(torch.cuda.device_count())]
     sizes = {key: estimate(need, bfloat16=has_bfloat16("cuda")) for key, need in needs.items()}
-    together = [{need.key for need in group} & needs.keys() for group in groups]
-    plans = [Plan(gpus, needs, together)]
-    # A trainer on one GPU can wait in the CPU's memory while the solver validates. DDP's ranks cannot move.
-    for key, need in needs.items():
-        if isinstance(need, TrainerNeed) and 1 in need.gpu_counts and need.nodes == 1:
-            apart = [*(group - {key} for group in together), {key}]
-            plans.append(Plan(gpus, needs | {key: replace(need, gpu_counts=(1,))}, apart))
+    plans = _candidates(gpus, needs, groups)
     for plan in plans:
         try:
             return _fit(plan, sizes)
@@ -119,6 +116,26 @@ def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) ->
     if check_memory:
         raise UserError(message)
     return _fit(replace(plans[-1], places={}), {key: size._replace(divisible=0) for key, size in sizes.items()})
+
+
+def _candidates(gpus: list[float], needs: dict[bytes, Need], groups: Sequence[Sequence[Need]]) -> list[Plan]:
+    """Plans with no place yet. The first keeps the groups whole, and the later ones take more turns."""
+    # The encoders are small, so they are never unloaded.
+    encoders = {ENCODERS.key} & needs.keys()
+    whole = [{need.key for need in group} & needs.keys() | encoders for group in groups]
+    asking = [{need.key for need in group if not need.works_ahead} & needs.keys() | encoders for group in groups]
+    wording = [
+        {need.key for need in group if need.works_ahead or need.key == TRAINER} & needs.keys() | encoders
+        for group in groups
+    ]
+    plans, trainer = [], needs.get(TRAINER)
+    for sets in (whole, [*asking, *wording]):
+        plans.append(Plan(gpus, needs, sets))
+        # A trainer on one GPU can wait in the CPU's memory while the solver validates. DDP's ranks cannot move.
+        if isinstance(trainer, TrainerNeed) and 1 in trainer.gpu_counts and trainer.nodes == 1:
+            apart = [*(members - {TRAINER} for members in sets), {TRAINER}]
+            plans.append(Plan(gpus, needs | {TRAINER: replace(trainer, gpu_counts=(1,))}, apart))
+    return plans
 
 
 def _fit(plan: Plan, sizes: dict[bytes, Size]) -> Plan:
@@ -133,13 +150,14 @@ def _fit(plan: Plan, sizes: dict[bytes, Size]) -> Plan:
 
     def order(key: bytes) -> tuple[object, ...]:
         need = needs[key]
-        return not need.role.devices, need.kind == "encoders", need.kind == "trainer", -sizes[key].on_each(1)
+        return not need.role.devices, need.optional, need.kind == "trainer", -sizes[key].on_each(1)
 
     for key in sorted(needs, key=order):
         plan.places[key] = _find_place(plan, needs[key], sizes[key])
 
     # Language models turn spare memory into larger batches.
     growing = [key for key, need in needs.items() if need.kind in LOCAL_BACKENDS and not _own_share(need)]
+    growing = [key for key in growing if plan.places[key].devices]
     while growing:
         key = growing.pop()
         place = plan.places[key]
@@ -168,7 +186,7 @@ def _find_place(plan: Plan, need: Need, size: Size) -> Place:
                 return Place(
                     tuple(chosen if need.role.devices else sorted(chosen)), max(map(taken.__getitem__, chosen)), flags
                 )
-    if need.kind == "encoders":
+    if need.optional:
         return Place()
     raise _NoRoom(_refusal(plan, need, size))
 
@@ -204,7 +222,7 @@ def _memory_flags(need: Need, place: Place, gpus: Sequence[float]) -> tuple[str,
 def _refusal(plan: Plan, need: Need, size: Size) -> str:
     offered = need.role.devices or range(len(plan.gpus))
     others = {other for gpu in offered for sharers in plan.sharers(need.key, gpu) for other in sharers}
-    beside = [one for key, one in plan.needs.items() if key in others and one.kind != "encoders"]
+    beside = [one for key, one in plan.needs.items() if key in others and not one.optional]
     message = f"There is no room for {_title(need)}, which needs about {size.on_each(1):.0f} GiB"
     if (count := _layouts(need, size)[-1 if need.kind == "trainer" else 0][1]) > 1:
         message += f" and is set to use {count} GPUs"
