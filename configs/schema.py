@@ -108,6 +108,7 @@ class Config:
     retrievers: dict[str, str] = setting({}, "retrievers.NAME gives an export a name to use in strategies")
     other_selector: str | None = setting(None, "a second selector, to compare with selector=")
     recommend: bool = setting(True, "choose a strategy on validation problems, and confirm it on the test")
+    cross_fit: bool = setting(False, "with config=quick: test on every problem of data.train, a fold at a time")
     refresh: bool = setting(False, "write this run's results and recommendation into the export")
     strategy: str | None = setting(None, "the strategy to answer with; unset: the export's own, or else original")
     problem: str | None = setting(None, "one problem, in place of data.test", verbatim=True)

@@ -8,6 +8,9 @@ from configs.settings import setting
 @dataclass
 class Model:
     name: str | None = setting(None, "the model to train, or an earlier export to start from; unset: the command's own")
+    head: str = setting(
+        "network", "a selector's kind: a fully trained network, or config=quick's head", choices=("network", "linear")
+    )
     max_length: int = setting(512, "the most tokens of input", low=8)
 
 

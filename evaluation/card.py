@@ -23,6 +23,11 @@ ABOUT = {
     ),
     "lora": ("text-generation", "This is the base model, tuned with LoRA on questions and their answers, and merged."),
 }
+QUICK_HEAD = (
+    "**The scores need Parasolve.** `transformers` loads only the frozen encoder, with `AutoModel`. The scores come "
+    "from `linear_head.safetensors`, which Parasolve applies with NumPy and SciPy. It holds weights and the hashes of "
+    "words and word pairs from the training problems, and no code.\n"
+)
 
 
 def record_results(record: ExportRecord, results: Results) -> None:
@@ -37,6 +42,7 @@ def write_card(folder: Path, record: ExportRecord) -> None:
 
     record.save(folder)
     task, purpose = ABOUT[record.kind]
+    task = "feature-extraction" if record.head == "linear" else task
     base = record.base_model if "/" in record.base_model else None
     header = ModelCardData(library_name="transformers", pipeline_tag=task, base_model=base, tags=["parasolve"])
     facts = {"Base model": record.base_model, **{f"Data: {part}": name for part, name in record.data.items()}}
@@ -76,6 +82,7 @@ def _usage(record: ExportRecord) -> list[str]:
     return [
         "\n## Use\n",
         "`parasolve.json` holds the prompt, the variants and the settings that this model was measured with.\n",
+        *[QUICK_HEAD] * (record.head == "linear"),
         "```python\nfrom parasolve import Parasolve\n",
         f"with Parasolve({', '.join(map(json.dumps, settings))}) as parasolve:",
         '    print(parasolve.solve("A box holds 6 eggs. How many are in 4 boxes?").answer)\n```',

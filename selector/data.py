@@ -10,15 +10,20 @@ import torch
 from callbacks.training.data import BucketedData
 from configs.errors import UserError
 from configs.schema import Config
+from generation.exports.describing import describe_run
+from generation.exports.record import ExportRecord, UsedProblems
 from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import Label, make_label
 from generation.llm.pretrained import pad_right
 from generation.problems.parts import split_off
 from generation.problems.problem import Problem
 from generation.strategies.catalogue import number_of_picks
+from generation.tasks.task import Task
 from selector.calibration import prior_logits
 
 log = logging.getLogger("parasolve")
+
+NO_PROBLEMS = UsedProblems()
 
 
 class Example(NamedTuple):
@@ -28,7 +33,10 @@ class Example(NamedTuple):
 
 
 class SelectorData(BucketedData):
-    """Validation holds a share of the labels, for the loss and its metrics, and `val_problems`, for the solver."""
+    """Validation holds a share of the labels, for the loss and its metrics, and `val_problems`, for the solver.
+
+    `seen_before` are the problems of an earlier export that training starts from. They are the last to be held out.
+    """
 
     def __init__(
         self,
@@ -36,9 +44,10 @@ class SelectorData(BucketedData):
         tokenizer: Any,
         evidence: Callable[[], Sequence[Evidence]],
         val_problems: Sequence[Problem] = (),
+        seen_before: UsedProblems = NO_PROBLEMS,
     ) -> None:
         super().__init__(config, tokenizer, evidence)
-        self.val_problems = val_problems
+        self.val_problems, self._seen_before = val_problems, seen_before
 
     def build(self, prepared: Sequence[Evidence]) -> None:
         config, scheme = self.config, self.config.labels.scheme
@@ -53,16 +62,26 @@ class SelectorData(BucketedData):
         labelled = [(one.problem, make_label(one, scheme, self.picks, self.ranking)) for one in prepared]
         labelled = [(problem, label) for problem, label in labelled if any(label.weights)]
         random.Random(config.seed).shuffle(labelled)
+        labelled.sort(key=lambda row: self._seen_before.count_among([row[0]]))
         count = self.held_out_count(len(labelled), needed=not self.val_problems or scheme == "advantage")
         held_out, trained = split_off(labelled, count, lambda row: row[0])
         if not trained:
             raise UserError(f"Only {len(labelled)} problems have usable labels, which is too few to train on.")
         # The held-out labels count too: they rank the variants, and calibrate the scores.
         self.trained_on = [one.problem.fingerprint for one in prepared]
+        self.trained_on += sorted(self._seen_before.fingerprints.difference(self.trained_on))
         self.held_out = [problem for problem, _ in held_out]
         unlabelled = Label([], [0.0] * len(self.variants), [0.0] * len(self.variants))
         self.train = self._examples(trained)
         self.val = self._examples([*held_out, *((problem, unlabelled) for problem in self.val_problems)])
+
+    def describe(self, record: ExportRecord) -> None:
+        """Writes into a selector's record what its labels decide."""
+        record.ranking, record.n = self.ranking, self.picks
+        record.strategy = "selector" if self.shares_prompts else "route"
+        if not record.prompts:  # in a user's own Trainer, nothing else has described the run
+            task = Task.from_config(self.config, self.variants)
+            describe_run(record, self.config, task, task.check_columns([one.problem for one in self.evidence]))
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
         return {

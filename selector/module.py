@@ -14,12 +14,11 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from callbacks.training.module import ExportableModule
 from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
-from generation.exports.describing import describe_run
 from generation.llm.pretrained import load_pretrained
-from generation.tasks.task import Task
 from generation.tasks.variants import read_variants
 from selector.calibration import Calibration, calibrate
 from selector.data import SelectorData
+from selector.earlier import PROBLEM_TYPE, earlier_selector
 
 DEFAULT_ENCODER = "answerdotai/ModernBERT-base"
 
@@ -72,13 +71,13 @@ class SelectorModule(ExportableModule):
             name,
             id2label=dict(enumerate(variants)),
             label2id={name: index for index, name in enumerate(variants)},
-            problem_type="multi_label_classification",
+            problem_type=PROBLEM_TYPE,
             ignore_mismatched_sizes=True,
             dtype=torch.float32,  # mixed precision keeps its master weights in float32
         ).train()
         longest = min(max_length, getattr(self.model.config, "max_position_embeddings", max_length))
         self.tokenizer = load_pretrained(AutoTokenizer, name, model_max_length=longest)
-        self.record.n = n
+        self.record.n, self._inherited = n, self._inherit_outputs(name)
         for buffer, shape in (("prior", len(variants)), ("centre", len(variants)), ("trust", ()), ("support", ())):
             self.register_buffer(buffer, torch.zeros(shape))
         self._seen: dict[str, dict[tuple[str, bool], Tensor]] = {"train": {}, "val": {}}
@@ -90,16 +89,23 @@ class SelectorModule(ExportableModule):
             return
         if list(data.variants) != self.variants:
             raise UserError(f"The labels are for other variants. Make the module with variants={list(data.variants)}.")
-        self.record.ranking, self.record.n = data.ranking, data.picks
-        self.record.strategy = "selector" if data.shares_prompts else "route"
-        if not self.record.prompts:  # in a user's own Trainer, nothing else has described the run
-            task = Task.from_config(data.config, data.variants)
-            describe_run(self.record, data.config, task, task.check_columns([one.problem for one in data.evidence]))
+        data.describe(self.record)
         if self.hparams["cautious"] and not self.prior.any():
             self.prior.copy_(data.prior)
-            head = _head(self.model)
-            head.weight.data.zero_()
-            head.bias.data.copy_(data.prior)
+            head, new = _head(self.model), [at for at in range(len(self.variants)) if at not in self._inherited]
+            head.weight.data[new], head.bias.data[new] = 0.0, data.prior[new].to(head.bias)
+
+    def _inherit_outputs(self, name: str) -> set[int]:
+        """From an earlier selector, takes each variant's output by its name, and gives the places that got one."""
+        earlier = earlier_selector(name)
+        if earlier is None or earlier.record.head == "linear":
+            return set()
+        columns, head = earlier.columns_of(self.variants), _head(self.model)
+        theirs = _head(load_pretrained(AutoModelForSequenceClassification, name, dtype=torch.float32))
+        head.reset_parameters()
+        for own, other in columns.items():
+            head.weight.data[own], head.bias.data[own] = theirs.weight.data[other], theirs.bias.data[other]
+        return set(columns)
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         return self.model(**inputs).logits

@@ -10,6 +10,7 @@ DEFAULTS = ["trainer.max_epochs=50"]
 KEYS = [
     *("data.train", "data.val", "data.test", "data.attempts", "out_dir", "dry_run", "overwrite", "variants", "prompt"),
     *("grader", "labels", "model", "optim", "validation", "trainer", "strategies", "recommend", "budget", "solver"),
+    "cross_fit",
 ]
 
 

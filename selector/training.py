@@ -3,13 +3,16 @@
 import logging
 import random
 from collections.abc import Sequence
+from typing import Any
+
+from lightning.pytorch.utilities import rank_zero_only
 
 from callbacks.training.run import Training
 from configs.errors import UserError
 from configs.schema import Config
 from evaluation.experiment import Experiment, say_what_a_test_can_detect, strategies_to_test
 from evaluation.variant_effects import variant_effects
-from generation.exports.record import ExportRecord
+from generation.exports.record import ExportRecord, UsedProblems
 from generation.label import label
 from generation.labelling.evidence import Evidence, rank_variants
 from generation.problems.parts import Parts, hold_out
@@ -20,9 +23,19 @@ from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 from generation.strategies.selecting import Selector
 from generation.strategies.trained import KnownScores
+from selector.cross_fitting import CrossFitted, Fold, fit_folds
 from selector.data import SelectorData
+from selector.earlier import earlier_selector, model_source
 from selector.module import DEFAULT_ENCODER, SelectorModule
-from selector.validation import choose_floor, own_strategy, selector_accuracy, tune_policies, validation_callback
+from selector.quick import DEFAULT_QUICK_ENCODER, QuickSelector
+from selector.validation import (
+    ScoresById,
+    choose_floor,
+    own_strategy,
+    selector_accuracy,
+    tune_policies,
+    validation_callback,
+)
 
 log = logging.getLogger("parasolve")
 
@@ -40,28 +53,80 @@ def train(config: Config) -> None:
         if config.dry_run:
             count_calls(runtime, parts)
             return
-        name, cautious = config.model.name or DEFAULT_ENCODER, config.labels.scheme == "advantage"
-        module = training.new_module(
-            SelectorModule, name, parts, n=config.n, cautious=cautious, variants=list(runtime.task.variants)
-        )
-        by_solver = config.validation.monitor == "accuracy"
-        data = SelectorData(
-            config, module.tokenizer, lambda: _evidence(training, parts), parts.val if by_solver else []
-        )
-        best = training.fit(module, data, [selector_accuracy(runtime, data)] if by_solver else [])
-        if best is None:
-            return
-        data.setup("fit")  # a run that resumes after its training has not read the labels yet
-        best.export(training.folder.export)
-        _tune_and_test(training, best.record, data, parts)
-        training.publish(best.record)
+        if config.model.head == "linear":
+            _train_quickly(training, parts)
+        else:
+            _train_network(training, parts)
+
+
+def _train_network(training: Training, parts: Parts) -> None:
+    config, runtime = training.config, training.runtime
+    name, cautious = model_source(config.model.name or DEFAULT_ENCODER), config.labels.scheme == "advantage"
+    module = training.new_module(
+        SelectorModule, name, parts, n=config.n, cautious=cautious, variants=list(runtime.task.variants)
+    )
+    by_solver = config.validation.monitor == "accuracy"
+    data = _data(training, parts, name, module.tokenizer, parts.val if by_solver else [])
+    best = training.fit(module, data, [selector_accuracy(runtime, data)] if by_solver else [])
+    if best is None:
+        return
+    data.setup("fit")  # a run that resumes after its training has not read the labels yet
+    best.export(training.folder.export)
+    selector = Selector(str(training.folder.export))
+    _tune(training, best.record, data, _scores_by_id(selector, data.held_out))
+    _test_and_publish(training, best.record, selector, data, parts)
+
+
+def _train_quickly(training: Training, parts: Parts) -> None:
+    if rank_zero_only.rank:  # under a launcher, one process does it all
+        return
+    config, runtime = training.config, training.runtime
+    name = model_source(config.model.name or DEFAULT_QUICK_ENCODER)
+    module = training.new_module(
+        QuickSelector, name, parts, variants=list(runtime.task.variants), device=runtime.models.encoder_device
+    )
+    training.begin()
+    data = _data(training, parts, name, module.tokenizer)
+    data.setup("fit")
+    lessons = module.lessons(data)
+    module.head, held_out = lessons.fit()
+    _tune(training, module.record, data, held_out)
+    module.export(training.folder.export)
+    folds = fit_folds(lessons, module.record) if config.cross_fit else []
+    _test_and_publish(training, module.record, Selector(str(training.folder.export)), data, parts, folds)
+
+
+def _data(
+    training: Training, parts: Parts, name: str, tokenizer: Any, val_problems: Sequence[Problem] = ()
+) -> SelectorData:
+    earlier = earlier_selector(name)
+    seen_before = earlier.record.trained_problems if earlier else UsedProblems()
+    return SelectorData(training.config, tokenizer, lambda: _evidence(training, parts), val_problems, seen_before)
 
 
 def parts_needed(config: Config) -> list[Part]:
     """With labels from a file there may be no solver, so then only the parts that are named are used."""
+    if config.cross_fit:
+        _check_cross_fit(config)
+        return []
     parts: list[Part] = ["val", "test"]
     may_lack_solver = config.data.labels and config.validation.monitor == "loss"
     return [part for part in parts if getattr(config.data, part) or not may_lack_solver]
+
+
+def _check_cross_fit(config: Config) -> None:
+    if config.model.head != "linear":
+        raise UserError("cross_fit=true fits the selector many times, so it needs config=quick.")
+    if named := [f"data.{part}" for part in ("val", "test") if getattr(config.data, part)]:
+        raise UserError(
+            f"cross_fit=true tests on data.train itself, so it has no use for {' and '.join(named)}. To count those "
+            "problems too, join the files, as in data.train=train.jsonl+test.jsonl."
+        )
+
+
+def _with_test(config: Config, parts: Parts) -> Parts:
+    """In cross-fitting, the training problems are the test problems too."""
+    return parts._replace(test=parts.train) if config.cross_fit else parts
 
 
 def check_run(runtime: Runtime, parts: Parts) -> None:
@@ -71,15 +136,17 @@ def check_run(runtime: Runtime, parts: Parts) -> None:
             "A selector needs two variants or more to choose from, and data.attempts has one. To compare ways of "
             "voting on its samples, use evaluation.run."
         )
+    parts = _with_test(runtime.config, parts)
     if parts.test:
         catalogue = runtime.catalogue(selector=KnownScores(lambda problem: {}, _untrained_record(runtime)))
         _tested(runtime.config, catalogue, parts)
-        say_what_a_test_can_detect(parts.test, 1 if catalogue.is_replay else runtime.config.runs, FOR_A_SMALL_TEST)
+        instead = "" if runtime.config.cross_fit else FOR_A_SMALL_TEST
+        say_what_a_test_can_detect(parts.test, 1 if catalogue.is_replay else runtime.config.runs, instead)
 
 
 def count_calls(runtime: Runtime, parts: Parts) -> None:
     """The run on a dry runtime. Random scores stand in for a selector that changes its mind at every epoch."""
-    config, record = runtime.config, _untrained_record(runtime)
+    config, record, parts = runtime.config, _untrained_record(runtime), _with_test(runtime.config, parts)
     record.ranking = rank_variants(label(runtime, parts.train))
 
     def scores(problem: Problem, epoch: int = 0) -> dict[str, float]:
@@ -88,7 +155,7 @@ def count_calls(runtime: Runtime, parts: Parts) -> None:
 
     epochs = epochs if (epochs := config.trainer.get("max_epochs") or 0) > 0 else MOST_EPOCHS
     by_epoch = [{problem.id: scores(problem, epoch) for problem in parts.val} for epoch in range(epochs)]
-    if config.validation.monitor == "accuracy":
+    if config.validation.monitor == "accuracy" and config.model.head != "linear":
         validation_callback(runtime, parts.val, lambda: record).count_calls(by_epoch)
     catalogue = runtime.catalogue(selector=KnownScores(scores, record))
     if _has_floor(config, catalogue, parts):
@@ -113,13 +180,13 @@ def _has_floor(config: Config, catalogue: Catalogue, parts: Parts) -> bool:
 
 
 def _evidence(training: Training, parts: Parts) -> list[Evidence]:
-    training.check_solver(parts)
+    training.check_solver(_with_test(training.config, parts))
     evidence, data = label(training.runtime, parts.train), training.config.data
     if not data.labels:
         return evidence
     held_out = [*parts.val, *parts.test]
     # A file of labels may cover held-out problems, and the test set is the same even where this run tests nothing.
-    if not parts.test and data.train != "sample":
+    if not parts.test and data.train != "sample" and not training.config.cross_fit:
         held_out += hold_out(parts.train)["test"]
     texts = {problem.fingerprint for problem in held_out} | {fingerprint(problem.text) for problem in held_out}
     kept = [one for one in evidence if one.problem.fingerprint not in texts]
@@ -130,25 +197,36 @@ def _evidence(training: Training, parts: Parts) -> list[Evidence]:
     return kept
 
 
-def _tune_and_test(training: Training, record: ExportRecord, data: SelectorData, parts: Parts) -> None:
-    """Settles what held-out problems decide, and then tests the export as it will be served."""
+def _scores_by_id(selector: Selector, problems: Sequence[Problem]) -> ScoresById:
+    return dict(zip((one.id for one in problems), selector.scores([one.text for one in problems]), strict=True))
+
+
+def _tune(training: Training, record: ExportRecord, data: SelectorData, held_out: ScoresById) -> None:
+    record.counts = _untrained_record(training.runtime).counts
+    record.policies = tune_policies(data.evidence, held_out, record.counts)
+
+
+def _test_and_publish(
+    training: Training,
+    record: ExportRecord,
+    selector: Selector,
+    data: SelectorData,
+    parts: Parts,
+    folds: Sequence[Fold] = (),
+) -> None:
+    """Settles how many paraphrases to use, and tests the export as it will be served, or else the folds."""
     runtime, config, export = training.runtime, training.config, training.folder.export
-    selector = Selector(str(export))
-
-    def scores(problems: Sequence[Problem]) -> dict[str, dict[str, float]]:
-        return dict(zip((one.id for one in problems), selector.scores([one.text for one in problems]), strict=True))
-
-    record.counts = _untrained_record(runtime).counts
-    record.policies = tune_policies(data.evidence, scores(data.held_out), record.counts)
-    selector.record = record
+    selector.record, parts = record, _with_test(config, parts)
     catalogue = runtime.catalogue(selector=str(export))
     catalogue.trained.use("selector", selector)
     if _has_floor(config, catalogue, parts):
-        record.floor = choose_floor(runtime, scores(parts.val), record, parts.val)
+        record.floor = choose_floor(runtime, _scores_by_id(selector, parts.val), record, parts.val)
     record.save(export)
     if parts.test:
         effects = variant_effects(runtime.task.variants, data.evidence)
-        training.test(catalogue, _tested(config, catalogue, parts), parts, record, effects)
+        experiment = CrossFitted(runtime, folds) if folds else None
+        training.test(catalogue, _tested(config, catalogue, parts), parts, record, effects, experiment)
     else:
         record.advice = "It is untested. Run evaluation.run with this selector and refresh=true for a recommendation."
         print(f"{catalogue.describe_ranking()} {record.advice}")
+    training.publish(record)

@@ -86,6 +86,11 @@ class Training:
         describe_run(record, config, self.runtime.task, self.runtime.task.check_columns(problems))
         return record
 
+    def begin(self) -> None:
+        """Claims the run folder and starts the W&B run. `fit` does it for a model that needs a Trainer."""
+        self.folder.begin()
+        self._wandb_run = self._cleanup.enter_context(tracked(self.config, self._kind))
+
     def fit(
         self,
         module: Module,
@@ -98,8 +103,7 @@ class Training:
         folder = self.folder
         trainer = build_trainer(self.config, callbacks, folder.checkpoints, float16_safe=float16_safe)
         if trainer.is_global_zero:
-            folder.begin()
-            self._wandb_run = self._cleanup.enter_context(tracked(self.config, self._kind))
+            self.begin()
             if self._wandb_run is not None:
                 trainer.loggers.append(WandbLogger(experiment=self._wandb_run))
         if folder.state != "trained":
@@ -127,11 +131,12 @@ class Training:
         parts: Parts,
         record: ExportRecord,
         variants: Sequence[VariantEffect] = (),
+        experiment: Experiment | None = None,
     ) -> None:
         """Measures the export as evaluation.run would, and puts the results and the recommendation in `record`."""
         config = copy(self.config)
         config.recommend = config.recommend and self._kind in ("selector", "rewriter")  # only these are served
-        with Experiment(config, self.runtime.stages) as experiment:
+        with experiment or Experiment(config, self.runtime.stages) as experiment:
             experiment.run_on_parts(catalogue, names, parts)
             if config.dry_run:
                 return
@@ -144,7 +149,7 @@ class Training:
                 data=record.data,
                 trained_on=len(record.trained_on),
                 monitor=monitor,
-                curves=read_curves(config.out_path),
+                curves={} if record.head == "linear" else read_curves(config.out_path),
             )
             present(results, experiment.attempt_rows(), config.out_path, self._wandb_run)
         record_results(record, results)

@@ -41,6 +41,7 @@ class ExportRecord:
 
     kind: str = "selector"
     base_model: str = ""
+    head: str = "network"  # or "linear", for a quick selector, whose head is in a file of its own
     n: int = 5  # how many variants a selector picks, or how many examples a retriever finds
     counts: dict[str, int] = field(default_factory=dict)  # the n that each strategy was measured with
     ranking: list[str] = field(default_factory=lambda: read_variants("han").default_ranking)

@@ -22,13 +22,14 @@ def mean_state(output: Any, mask: Tensor) -> Tensor:
 class Encoder:
     """A small model that embeds or classifies texts. Beside other models, its `device` is `Models.encoder_device`."""
 
-    def __init__(self, name: str, loader: Any = AutoModel, device: DeviceChoice = None) -> None:
-        self.model = load_pretrained(loader, name, dtype=torch.float32).eval()
+    def __init__(self, name: str, loader: Any = AutoModel, device: DeviceChoice = None, **options: Any) -> None:
+        self.model = load_pretrained(loader, name, dtype=torch.float32, **options).eval()
         self._choose_device, self._is_placed = device, False
-        self._tokenizer = load_pretrained(AutoTokenizer, name)
-        self._longest = min(
-            self._tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 512)
-        )
+        self.tokenizer = load_pretrained(AutoTokenizer, name)
+
+    @property
+    def longest(self) -> int:
+        return min(self.tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 512))
 
     def embeddings(self, texts: Sequence[str]) -> Tensor:
         return self._run(mean_state, list(texts))
@@ -40,10 +41,10 @@ class Encoder:
         if not self._is_placed:  # only now, since a command loads its exports before it says what else it will need
             self.model.to((self._choose_device and self._choose_device()) or best_device())
             self._is_placed = True
-        encoded, device = self._tokenizer(*texts, truncation=True, max_length=self._longest), self.model.device
+        encoded, device = self.tokenizer(*texts, truncation=True, max_length=self.longest), self.model.device
         rows: dict[int, Tensor] = {}
         for batch in by_length(dict(enumerate(map(len, encoded["input_ids"]))), BATCH_TOKENS[device.type]):
-            inputs = pad_right([encoded["input_ids"][row] for row in batch], self._tokenizer.pad_token_id)
+            inputs = pad_right([encoded["input_ids"][row] for row in batch], self.tokenizer.pad_token_id)
             if len(texts) > 1 and "token_type_ids" in encoded:
                 inputs["token_type_ids"] = pad_right([encoded["token_type_ids"][row] for row in batch], 0)["input_ids"]
             inputs = {key: value.to(device) for key, value in inputs.items()}

@@ -71,8 +71,10 @@ class LinearHead:
 
     def estimates(self, features: Features) -> Array:
         """Each variant's estimated accuracy on each text, which may stray outside 0 to 1."""
-        _, columns, rows = np.intersect1d(features.terms, self.terms, assume_unique=True, return_indices=True)
-        return features.counts[:, columns] @ self.term_weights[rows] + features.dense @ self.dense_weights + self.bias
+        rows = np.searchsorted(self.terms, features.terms)
+        known = np.searchsorted(self.terms, features.terms, side="right") > rows
+        from_words = features.counts[:, known] @ self.term_weights[rows[known]]
+        return from_words + features.dense @ self.dense_weights + self.bias
 
     def scores(self, features: Features) -> Array:
         return as_scores(self.estimates(features))
@@ -103,8 +105,10 @@ class LinearHead:
                 raise ValueError("it does not fit the model beside it")
             if not all(np.isfinite(values).all() for values in vars(head).values()) or (np.diff(head.terms) <= 0).any():
                 raise ValueError("it holds impossible values")
-        except (SafetensorError, TypeError, ValueError) as error:
-            raise UserError(f"{folder / HEAD_FILE} is damaged ({error}). Train the selector again.") from None
+        except (OSError, SafetensorError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{folder / HEAD_FILE} is missing or damaged ({error}). Train the selector again."
+            ) from None
         return head
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from transformers import AutoModelForSequenceClassification
+from transformers import AutoModel, AutoModelForSequenceClassification
 
 from generation.exports.record import export_folder, read_record
 from generation.llm.batching import Batcher
 from generation.llm.encoding import Encoder
 from generation.problems.problem import Problem
+from generation.strategies.linear_head import LinearHead, features_of
 
 REMEMBERED_TEXTS = 20_000  # several strategies and runs ask about each problem
 
@@ -16,16 +17,19 @@ class Selector:
     def __init__(self, source: str) -> None:
         folder = export_folder(source, "selector")
         self.record = read_record(folder, "selector")
-        self._encoder = Encoder(str(folder), AutoModelForSequenceClassification)
+        is_quick = self.record.head == "linear"
+        self._encoder = Encoder(str(folder), AutoModel if is_quick else AutoModelForSequenceClassification)
         labels = self._encoder.model.config.id2label
         self.variants = [labels[index] for index in sorted(labels)]
+        width = self._encoder.model.config.hidden_size
+        self._head = LinearHead.load(folder, width, len(self.variants)) if is_quick else None
         self._batcher: Batcher[str, dict[str, float]] = Batcher(lambda texts: [list(enumerate(self.scores(texts)))])
         self._remembered: dict[int, dict[str, float]] = {}
 
     def scores(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """For each text, a score from 0 to 1 for each variant."""
         distinct = list(dict.fromkeys(texts))
-        rows = self._encoder.logits(distinct).sigmoid().tolist() if distinct else []
+        rows = self._score_rows(distinct) if distinct else []
         by_text = {text: dict(zip(self.variants, row, strict=True)) for text, row in zip(distinct, rows, strict=True)}
         return [by_text[text] for text in texts]
 
@@ -36,3 +40,8 @@ class Selector:
         if len(self._remembered) > REMEMBERED_TEXTS:
             del self._remembered[next(iter(self._remembered))]
         return scores
+
+    def _score_rows(self, texts: Sequence[str]) -> list[list[float]]:
+        if self._head is None:
+            return self._encoder.logits(texts).sigmoid().tolist()
+        return self._head.scores(features_of(texts, self._encoder.embeddings(texts).numpy())).tolist()

@@ -1,0 +1,66 @@
+"""A part of benchmarks.recorded: the accuracy of `route` against the recorded attempts that each label scheme used."""
+
+import argparse
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.recorded_tables import read_table
+from configs.loading import load_config
+from evaluation.tuning import tune_route
+from evaluation.variant_effects import outcome_tables
+from generation.label import label
+from generation.labelling.labeller import shuffled
+from generation.problems.loading import load_part
+from generation.runtime import Runtime
+from selector.quick import Lessons, QuickSelector
+
+SHARES = (1 / 27, 1 / 9, 1 / 5, 1 / 3, 2 / 3, 1)  # of the log's attempts on the training problems
+# The scheme that spends the budget, the one that makes the targets, and how many variants a top_n label holds.
+SCHEMES = {
+    "top 1, ties by rank": ("top_n", "top_n", 1),
+    "top 2, ties by rank": ("top_n", "top_n", 2),
+    "advantage, every variant tried": ("top_n", "advantage", 1),
+    "advantage": ("advantage", "advantage", 1),
+}
+
+
+def compare_schemes(options: argparse.Namespace) -> None:
+    logging.getLogger("parasolve").setLevel(logging.ERROR)  # every budget warns that it leaves problems out
+    log = options.data / f"{options.logs[0]}.csv"
+    config = load_config(
+        *(f"data.attempts={log}", f"data.train={options.train}"),
+        *(f"out_dir={options.out / 'labels'}", f"cache_dir={options.out / 'cache'}"),
+    )
+    test = read_table(options.test, log)
+    with Runtime(config) as runtime:
+        problems = runtime.accept(load_part(config.data, "train"), "data.train")
+        features = QuickSelector(options.encoder, variants=test.variants).features(
+            [*(problem.text for problem in problems), *test.texts]
+        )
+        row_of = {problem: row for row, problem in enumerate(problems)}
+        test_features = features.of_rows(len(problems) + np.arange(len(test.texts)))
+        complete = {one.problem: one for one in label(runtime, problems)}
+
+        def accuracy(spending: str, scheme: str, picks: int, budget: int, seed: int) -> float:
+            if spending == "advantage":
+                config.labels, config.seed = replace(config.labels, scheme=spending, max_calls=budget), seed
+                evidence = label(runtime, problems)
+            else:
+                evidence = [complete[one] for one in shuffled(problems, seed)[: budget // len(test.variants)]]
+            rows = np.array([row_of[one.problem] for one in evidence])
+            head, held_out = Lessons(evidence, features.of_rows(rows), scheme, picks, seed).fit()
+            scores = {id: list(own.values()) for id, own in held_out.items()}
+            policy = tune_route(outcome_tables(evidence, scores, first_trials=False))
+            orders = (policy.order(dict(zip(test.variants, row, strict=True))) for row in head.scores(test_features))
+            return 100 * test.of_picks(np.array([test.variants.index(order[0]) for order in orders]))[0]
+
+        budgets = [round(share * len(problems) * len(test.variants)) for share in SHARES]
+        print(f"\n{log.name}, replayed: the accuracy of route, in %, as a mean over {options.seeds} seeds\n")
+        print(
+            f"| Recorded attempts | {' | '.join(f'{budget:,}' for budget in budgets)} |\n{'|---' * (len(SHARES) + 1)}|"
+        )
+        for name, scheme in SCHEMES.items():
+            means = [np.mean([accuracy(*scheme, budget, seed) for seed in range(options.seeds)]) for budget in budgets]
+            print(f"| {name} | {' | '.join(f'{mean:.2f}' for mean in means)} |", flush=True)
