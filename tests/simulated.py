@@ -51,29 +51,30 @@ class Simulator:
     `intercept(body, request)` may return a response, or a reply's text, in place of the usual one.
     """
 
-    def __init__(self, problems=(), chance=lambda problem, codes: 0.5, *, delay=0.0, seed=0, record=True):
+    def __init__(self, problems=(), chance=lambda problem, codes: 0.5, *, delay=0.0, seed=0, record=True, tls=None):
         self.problems = {problem.text: problem for problem in problems}
         self.chance, self.delay, self.seed = chance, delay, seed
         self.intercept = lambda body, request: None
         self.bodies, self.calls = [], Counter()
         self.open = self.most_open = self._port = 0
-        self._record, self._asked = record, Counter()
+        self._record, self._tls, self._asked = record, tls, Counter()
 
     def teach(self, problems):
         self.problems |= {problem.text: problem for problem in problems}
 
     def __enter__(self):
         app = web.Application(client_max_size=10**8)
-        app.router.add_post("/v1/chat/completions", self._chat)
+        app.router.add_post("/{prefix:.+}/chat/completions", self._chat)
         app.router.add_get("/v1/models", self._models)
         self._loop, self._runner = (
             asyncio.new_event_loop(),
             web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1),
         )
         self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start())
+        site = web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024, ssl_context=self._tls)
+        self._loop.run_until_complete(site.start())
         self._port = self._runner.addresses[0][1]  # entered again, it restarts at the same address
-        self.url = f"http://127.0.0.1:{self._port}/v1"
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._port}/v1"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self

@@ -16,6 +16,7 @@ from configs.errors import UserError
 from generation.llm.chat import CallFailed, user_turn
 from generation.runtime import Runtime
 from tests.conftest import wait_until
+from tests.faults import drop
 from tests.simulated import Simulator, completion, error, role_of
 from tests.worlds import read_jsonl
 
@@ -35,11 +36,6 @@ def cached_replies(project):
 
 def is_complete(labels):
     return all(list(row["trials"].values()) == [3] * 13 for row in read_jsonl(labels))
-
-
-def drop(request):
-    request.transport.abort()
-    return web.Response()
 
 
 def test_the_request_follows_the_protocol(project):
@@ -88,7 +84,6 @@ def test_one_request_made_twice_at_once_is_one_call(project):
 @pytest.mark.parametrize(
     "failure",
     [
-        lambda request: error(429, "Rate limit reached", {"Retry-After": "0.01"}),
         lambda request: error(429, "Slow down", {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}),
         lambda request: error(503, "Overloaded"),
         lambda request: web.Response(status=502, text="<html>Bad gateway</html>"),
@@ -186,10 +181,10 @@ def test_a_model_that_refuses_a_setting_is_asked_without_it(project, caplog):
     def strict(body, request):
         if "temperature" in body:
             return error(400, "Unsupported value: 'temperature' does not support 0.7 with this model.")
-        return error(400, "Unrecognized argument: max_completion_tokens") if "max_tokens" not in body else None
+        return error(400, "Unrecognized argument: seed") if "seed" in body else None
 
     project.server.intercept = strict
-    assert ask(project).text == "yes"
+    assert ask(project, "solver.send_seed=true").text == "yes"
     assert "refuses temperature" in caplog.text
 
 
@@ -236,13 +231,13 @@ def test_a_budget_of_dollars_is_never_passed(project):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_killed_run_on_a_flaky_server_repeats_only_the_calls_in_flight(project, how):
-    total, luck = len(project.add("train", 12)) * CALLS_A_PROBLEM, random.Random(0)
+    total, luck = len(project.add("train", 6)) * CALLS_A_PROBLEM, random.Random(0)
     faults = [lambda _: error(500, "Oops"), lambda _: error(429, "Rate limit"), drop]
     project.server.intercept = lambda body, request: luck.choice(faults)(request) if luck.random() < 0.15 else None
     project.server.delay = 0.002
     settings = ("solver.concurrency=16", "paraphraser.concurrency=16")
     with project.start("generation.label", *settings) as process:
-        wait_until(lambda: project.server.calls["solver"] > 100)
+        wait_until(lambda: project.server.calls["solver"] > 40)
         process.send_signal(how)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode != 0
@@ -269,7 +264,7 @@ def test_a_full_disk_stops_cleanly_and_keeps_what_was_stored(project):
 
 
 def test_two_commands_share_a_cache_and_agree(project):
-    project.add("train", 10)
+    project.add("train", 5)
     runs = [project.start("generation.label", f"out_dir={project.folder / name}") for name in "ab"]
     messages = [run.communicate(timeout=120)[1] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], messages

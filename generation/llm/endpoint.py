@@ -80,10 +80,10 @@ class Endpoint:
     async def ask(self, request: Request, timed: Callable[[], AbstractAsyncContextManager[Any]]) -> Reply:
         """Makes one try inside `timed()`, and charges it to the budget."""
         while True:
-            body, client = self._body(request), self._client()
+            client = self._client()
             try:
                 async with request.charge(request) as charge:
-                    started = now()
+                    body, started = self._body(request), now()
                     try:
                         async with timed():
                             response = await client.chat(body, request.on_text)

@@ -39,7 +39,7 @@ class RateLimiter:
         self._best_rate = 0.0  # the most that the server has accepted in a recent cycle
         self._times: deque[float] = deque()  # when the last minute's accepted requests were sent
         self._cycle_start, self._accepted, self._short_cycles = 0.0, 0, 0
-        self._streak, self._last_refused = 0, -1
+        self._refused: deque[int] = deque(maxlen=100)  # the numbers of the last refused requests
         self._excess = 0.0  # recent refusals beyond the tolerated share
         self._reacted_at = self._unpaced_until = self._sent
         self._pause, self._pauses, self._next_time = 0.0, 0, 0.0
@@ -65,16 +65,16 @@ class RateLimiter:
         self._accepted = max(self._accepted - 1, 0)
         if self._times:
             self._times.pop()
-        self._streak = self._streak + 1 if number <= self._last_refused + 1 else 1
-        self._last_refused = max(self._last_refused, number)
-        if self._streak >= LONG_STREAK:
+        self._refused.append(number)
+        streak = self._streak_around(number)
+        if streak >= LONG_STREAK:
             self._best_rate, self._unpaced_until = 0.0, 0
         self._excess = min(self._excess + 1, 2 * TOLERATED_EXCESS)
-        are_few = self._excess <= TOLERATED_EXCESS and self._streak < BLOCKED_STREAK
+        are_few = self._excess <= TOLERATED_EXCESS and streak < BLOCKED_STREAK
         if number <= self._unpaced_until or (are_few and self._limit == math.inf):
             return
         if number > self._reacted_at:  # the others were on their way before the last slowdown
-            if self._streak == 1 or self._limit == math.inf:
+            if streak == 1 or self._limit == math.inf:
                 self._begin_cycle()
             self._reacted_at = self._sent
             self._pauses += 1
@@ -82,8 +82,17 @@ class RateLimiter:
             # Refusals may count towards the limit, so under a low one the tries that look for its end are few.
             self._pause = min(doubled, max(USUAL_PAUSE, 3 / self._minute_rate()), MINUTE / 2)
             self._next_time = max(self._next_time, now() + self._pause)
-        if self._streak >= BLOCKED_STREAK:
+        if streak >= BLOCKED_STREAK:
             self._next_time = max(self._next_time, now() + min(retry_after, MINUTE))
+
+    def _streak_around(self, number: int) -> int:
+        """How many requests in a row were refused, this one among them. Refusals may be heard in any order."""
+        first = last = number
+        while first - 1 in self._refused and number - first < LONG_STREAK:
+            first -= 1
+        while last + 1 in self._refused and last - number < LONG_STREAK:
+            last += 1
+        return last - first + 1
 
     def _gap(self) -> float:
         """The seconds between requests. As in TCP's CUBIC, the rate nears the limit, lingers, and then climbs fast."""
@@ -94,7 +103,9 @@ class RateLimiter:
 
     def _begin_cycle(self) -> None:
         if self._limit == math.inf:
-            self._limit, self._short_cycles = min(max(self._recent_rate(), FIRST_GUESSES[0]), FIRST_GUESSES[1]), 0
+            steady_rate = len(self._times) / max(now() - self._times[0], 2) if self._times else 0
+            guess = min(max(self._recent_rate(), FIRST_GUESSES[0]), FIRST_GUESSES[1])
+            self._limit, self._short_cycles = max(guess, steady_rate), 0
         else:
             cycle_rate = self._accepted / max(now() - self._cycle_start, 1e-3)
             self._limit = max(self._refused_rate(cycle_rate), cycle_rate, self._minute_rate())

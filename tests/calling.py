@@ -1,0 +1,43 @@
+"""Calls a simulated server through the real model, cache and stage runner, with no command around them."""
+
+from contextlib import closing, contextmanager
+
+from configs.roles import Budget, Role
+from generation.llm.chat import user_turn
+from generation.llm.models import Models
+from generation.llm.stages import Stages
+
+
+class Caller:
+    def __init__(self, stages, model):
+        self.stages, self.model, self.models = stages, model, stages.models
+
+    def reply(self, text="Hello", sample=0):
+        return self.model.reply([user_turn(text)], sample)
+
+    def ask(self, text="Hello", sample=0):
+        return self.stages.run(self.reply(text, sample))
+
+    def ask_many(self, count):
+        return self.stages.map("ask", lambda sample: self.reply(sample=sample), range(count))
+
+
+@contextmanager
+def calling(project, *, budget=None, serving=False, dry_run=False, keep=True, **settings):
+    """`settings` are the solver's."""
+    role = Role(**{"backend": "openai", "model": "simulated", "base_url": project.server.url, **settings})
+    cache_dir = project.folder / "cache" if keep else None
+    models = Models(cache_dir, project.out, Budget(**budget or {}), dry_run=dry_run, serving=serving)
+    with closing(Stages(models, role.concurrency)) as stages:
+        yield Caller(stages, models.get("solver", role))
+
+
+def ask_once(project, text="Hello", sample=0, **settings):
+    with calling(project, **settings) as caller:
+        return caller.ask(text, sample)
+
+
+def first(*faults):
+    """An intercept that meets the first requests with these intercepts, and leaves the rest alone."""
+    left = iter(faults)
+    return lambda body, request: next(left, lambda *_: None)(body, request)

@@ -1,0 +1,133 @@
+"""The reply cache: its keys, its upgrade, its damage, and the command that shows and prunes it."""
+
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from configs.errors import UserError
+from configs.roles import Role
+from generation.llm.cache import Cache
+from generation.llm.chat import Reply, user_turn
+from generation.llm.models import Models
+from tests.calling import ask_once, calling
+
+# As the release wrote it.
+FORMAT_1 = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE replies (key BLOB PRIMARY KEY, text TEXT NOT NULL, finish_reason TEXT NOT NULL,
+    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, run TEXT NOT NULL, dollars REAL NOT NULL);
+CREATE TABLE verdicts (key BLOB PRIMARY KEY, equivalent INTEGER NOT NULL);
+INSERT INTO replies VALUES (x'01', 'Old', 'stop', 3, 4, 'mine', 0.5), (x'02', 'Other', 'length', 5, 6, 'theirs', 2);
+INSERT INTO verdicts VALUES (x'03', 1);
+PRAGMA user_version = 1;
+"""
+# The release's key for the question "Hello" to org/model on vLLM, whatever its flags.
+RELEASED_KEY = "1932de5d32530e7aae34e2418fca82ecead14f38c7d6c2bed536f8ce1ca2143c"
+
+
+def run_sql(folder, script):
+    folder.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(folder / "cache.sqlite")) as database:
+        database.executescript(script)
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_format_1_opens_whole_and_only_a_writer_upgrades_it(tmp_path, read_only):
+    run_sql(tmp_path, FORMAT_1)
+    before, new = (tmp_path / "cache.sqlite").read_bytes(), Reply("New", "stop", 1, 2, 0.25, 3)
+    with closing(Cache(tmp_path, "mine", read_only=read_only)) as cache:
+        assert (cache.reply(b"\1"), cache.verdict(b"\3")) == (Reply("Old", "stop", 3, 4, None, 0), True)
+        assert [stored[:4] for stored in cache.contents()] == [("unknown", 2, 8, 2.5)]
+        cache.keep_reply(b"\4", new, 0.1, "model")
+        cache.keep_verdict(b"\5", False)
+        assert cache.reply(b"\4") == new
+    assert ((tmp_path / "cache.sqlite").read_bytes() == before) == read_only
+    with closing(Cache(tmp_path, "mine")) as cache:
+        assert (cache.spent(), cache.reply(b"\4")) == ((1, 0.5), None if read_only else new)
+
+
+def test_an_upgrade_that_fails_leaves_the_old_format_whole(tmp_path):
+    run_sql(tmp_path, FORMAT_1 + "CREATE TABLE spending (in_the_way);")
+    with pytest.raises(UserError):
+        Cache(tmp_path, "mine")
+    run_sql(tmp_path, "DROP TABLE spending;")
+    with closing(Cache(tmp_path, "mine")) as cache:
+        assert cache.reply(b"\1").text == "Old"
+
+
+def test_a_dry_run_makes_no_cache(project):
+    assert ask_once(project, dry_run=True).is_placeholder
+    assert not (project.folder / "cache").exists()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"Not a database at all. " * 100,
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:4096] + b"\xff" * (len(data) - 4096),
+        lambda data: data.replace(b"yes", b"\xff\xfe\xfd"),
+    ],
+)
+def test_a_damaged_cache_gets_a_message_with_the_way_out(project, damage):
+    ask_once(project)
+    path = project.folder / "cache" / "cache.sqlite"
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(UserError, match=r"cache\.sqlite is damaged.*move it"):
+        ask_once(project)
+    path.unlink()
+    assert ask_once(project).text == "yes"
+
+
+def test_the_command_shows_and_prunes_by_model_and_age_and_keeps_the_spending(project, capsys):
+    def shown(*settings):
+        project.run("generation.cache", *settings)
+        lines = capsys.readouterr().out.splitlines()
+        return lines[0], {words[0]: words[1] for words in map(str.split, lines) if words[0] in ("big", "small")}
+
+    assert "There is no cache" in shown()[0]
+    project.server.intercept = lambda body, request: "word " * 20_000
+    for model, count in (("big", 5), ("small", 2)):
+        with calling(project, model=model) as caller:
+            caller.ask_many(count)
+    folder = project.folder / "cache"
+    run_sql(folder, f"UPDATE replies SET created = {time.time() - 10 * 86_400:.0f} WHERE rowid IN (1, 6);")
+    size = (folder / "cache.sqlite").stat().st_size
+    assert shown()[1] == {"big": "5", "small": "2"}
+    assert shown("prune.days=9", "dry_run=true") == ("Would delete 2 replies.", {"big": "5", "small": "2"})
+    assert shown("prune.days=9", "prune.model=small")[1] == {"big": "5", "small": "1"}
+    assert shown("prune.model=big") == ("Deleted 5 replies.", {"small": "1"})
+    assert (folder / "cache.sqlite").stat().st_size < size / 3
+    with pytest.raises(UserError, match="Its models are: small"):
+        shown("prune.model=big")
+    with calling(project) as caller:
+        assert caller.models.cache.spent()[0] == 7
+
+
+def vllm_key(*flags, model="org/model", **settings):
+    models = Models(None, out_dir=Path())
+    role = Role(backend="vllm", model=model, vllm_args=list(flags), **settings)
+    return models.get("solver", role).key([user_turn("Hello")], 0).hex()
+
+
+def test_vllm_flags_that_change_replies_are_in_the_key(tmp_path):
+    template = tmp_path / "chat.jinja"
+    template.write_text("{{ messages }}")
+    changes = ["--revision=a", "--revision=b", "--quantization=fp8", f"--chat-template={template}", "--dtype=float16"]
+    keys = [vllm_key(flag) for flag in changes]
+    template.write_text("{{ messages[0] }}")
+    keys += [vllm_key(f"--chat-template={template}"), vllm_key("--chat-template", "{{ x }}" * 999), RELEASED_KEY]
+    assert len(set(keys)) == len(keys)
+    respelled = vllm_key("-q", "fp8", "--enforce-eager", "--tokenizer_revision", "a")
+    assert respelled == vllm_key("--tokenizer-revision=a", "--quantization=fp8")
+
+
+def test_other_flags_and_cache_id_vllm_give_the_released_key(tmp_path):
+    harmless = ("--gpu-memory-utilization", "0.5", "-tp", "2", "--max-model-len=4096", "--enforce-eager")
+    assert vllm_key() == vllm_key(*harmless) == vllm_key("--revision=a", cache_id="vllm") == RELEASED_KEY
+    (tmp_path / "model.safetensors").touch()
+    folder = {"model": str(tmp_path)}
+    assert vllm_key(**folder) == vllm_key("-q=fp8", cache_id="vllm", **folder) != vllm_key("-q=fp8", **folder)
