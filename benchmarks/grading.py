@@ -1,67 +1,89 @@
-"""Our grader beside plain math-verify, on labelled replies: python -m benchmarks.grading [DATA_FOLDER]"""
+"""Our graders beside plain math-verify, on labelled replies: python -m benchmarks.grading [DATA_FOLDER]"""
 
 import argparse
+import asyncio
 import json
+import tempfile
 import time
-from collections.abc import Callable
-from contextlib import closing
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from math_verify import parse, verify
+from generation.tasks.checker import AnswerChecker
+from generation.tasks.judge import CannotTell
 
-from generation.grading.compare import quick_verdict
-from generation.grading.extract import extract_answer
-from generation.grading.worker import SymbolicWorker
+from configs.loading import load_config
+from generation.llm.chat import Reply
+from generation.problems.problem import Problem
+from generation.runtime import Runtime
 
-FILES = ["grading/hard-cases", "math/math500", "grading/qwen-math", "grading/gpt4-math500"]
-Case = tuple[str, str, str, bool]  # id, gold, reply, the file's verdict
+MATHEMATICS = ["grading=strict", "grading=flexible", "grader=math_verify"]
+FILES = {
+    "grading/hard-cases": MATHEMATICS,
+    "math/math500": MATHEMATICS,
+    "grading/qwen-math": MATHEMATICS,
+    "grading/gpt4-math500": MATHEMATICS,
+    "grading/more-cases": ["grader=auto"],
+    "grading/mmlu-pro": ["grader=auto"],
+    "grading/nq301": ["grader=auto", "grader=contains"],
+}
+
+
+class Case(NamedTuple):
+    problem: Problem
+    reply: str
+    is_correct: bool  # by the file's own verdict
 
 
 def read_cases(path: Path) -> list[Case]:
-    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    if "solution" in rows[0]:
-        return [(row["unique_id"], row["answer"], row["solution"], True) for row in rows]
-    return [
-        (row["id"], row["gold"], row["response"], row.get("correct", row.get("judge") == "Correct")) for row in rows
-    ]
+    cases = []
+    for line, row in enumerate(map(json.loads, path.read_text(encoding="utf-8").rstrip().split("\n")), 1):
+        gold = row.get("gold", row.get("answer"))
+        problem = Problem(
+            id=row.get("id", f"line-{line}"),
+            text=row.get("problem", ""),
+            answers=tuple(gold) if isinstance(gold, list) else (gold,),
+            choices=tuple(row.get("choices", ())),
+            kind=row.get("task", "math"),
+        )
+        is_correct = row.get("correct", row.get("judge", "Correct") == "Correct")
+        cases.append(Case(problem, row.get("response", row.get("solution")), is_correct))
+    return cases
 
 
-def ours(worker: SymbolicWorker, flexible: bool, gold: str, reply: str) -> bool:
-    answer = extract_answer(reply, flexible)
-    if answer is None:
+async def verdict(checker: AnswerChecker, case: Case) -> bool:
+    reply = Reply(case.reply, "stop", 0, 0)
+    try:
+        return await checker.grade(case.problem, reply, checker.reader.read(case.problem, reply))
+    except CannotTell:
         return False
-    quick = quick_verdict(gold, answer)
-    return bool(worker.equivalent(gold, answer)) if quick is None else quick
 
 
-def plain_math_verify(gold: str, reply: str) -> bool:
-    return verify(parse(f"${gold}$"), parse(reply))
-
-
-def report(name: str, grade: Callable[[str, str], bool], cases: list[Case]) -> None:
+async def report(setting: str, checker: AnswerChecker, cases: list[Case]) -> None:
+    await verdict(checker, Case(Problem("", "", ("x",)), "\\boxed{y}", False))  # the child's start is not timed
     start = time.perf_counter()
-    differing = [(id_, expected) for id_, gold, reply, expected in cases if grade(gold, reply) != expected]
-    print(f"  {name:15} agrees on {len(cases) - len(differing)} in {time.perf_counter() - start:.2f} s")
-    for label, verdict in (("accepts", False), ("rejects", True)):
-        if ids := [id_ for id_, expected in differing if expected == verdict]:
-            print(f"    {label} {len(ids)} against the file: {' '.join(ids)}")
+    differing = [case for case in cases if await verdict(checker, case) != case.is_correct]
+    agreed = len(cases) - len(differing)
+    print(f"  {setting:19} agrees on {agreed} ({agreed / len(cases):.1%}) in {time.perf_counter() - start:.2f} s")
+    for label, is_correct in (("accepts", False), ("rejects", True)):
+        if ids := [case.problem.id for case in differing if case.is_correct == is_correct]:
+            print(f"    {label} {len(ids)} against the file: {' '.join(ids[:20])}{' ...' * (len(ids) > 20)}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, default=Path("../shared/data"))
-    paths = [parser.parse_args().data / f"{name}.jsonl" for name in FILES]
-    if missing := [str(path) for path in paths if not path.is_file()]:
+    parser.add_argument("--only", default="", help="grade only the files with this in their name")
+    options = parser.parse_args()
+    files = {options.data / f"{name}.jsonl": settings for name, settings in FILES.items() if options.only in name}
+    if missing := [str(path) for path in files if not path.is_file()]:
         parser.error(f"{', '.join(missing)} not found. Name the folder that holds grading/ and math/.")
-    with closing(SymbolicWorker()) as worker:
-        worker.equivalent("x", "y")  # like math-verify's imports, the child's start is not timed
-        for path in paths:
-            cases = read_cases(path)
-            print(f"{path.name}: {len(cases)} replies")
-            report("ours, strict", partial(ours, worker, False), cases)
-            report("ours, flexible", partial(ours, worker, True), cases)
-            report("math-verify", plain_math_verify, cases)
+    for path, settings in files.items():
+        cases = read_cases(path)
+        print(f"{path.name}: {len(cases)} replies")
+        for setting in settings:
+            # An empty cache each time, so that no verdict is looked up.
+            with tempfile.TemporaryDirectory() as cache, Runtime(load_config(setting, f"cache_dir={cache}")) as runtime:
+                asyncio.run(report(setting, runtime.checker, cases))
 
 
 if __name__ == "__main__":

@@ -232,6 +232,7 @@ def test_thinking_is_dropped(reply):
         ("#### 3 Ways To Add", None),
         ("So the 3 vans carry #### 90 crates on 2 days.", "90"),
         ("Final answer: 7kg", "7kg"),
+        ("So the mass is 1.5e-3 kg.", "1.5e-3"),
         ("So the area is 18cm².", "18cm²"),
         ("答案是18个。", "18个。"),
         ("The answer is a 5% decrease.", "5% decrease"),

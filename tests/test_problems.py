@@ -45,6 +45,7 @@ def load(rows, name="a.jsonl", **options):
         ),
         ({"problem": "Q?", "answer": "[1, 2]"}, "Q?", ("[1, 2]",), "math"),
         ({"problem": "Q?", "answer": "12 apples"}, "Q?", ("12 apples",), "math"),
+        ({"problem": "Q?", "answer": "SELECT max(a) FROM t"}, "Q?", ("SELECT max(a) FROM t",), "qa"),
         ({"Body": "Bo has 3", "Question": "How many?", "Answer": 3.0}, "Bo has 3. How many?", ("3",), "math"),
         (
             {

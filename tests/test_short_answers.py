@@ -58,6 +58,10 @@ def test_an_options_text_keeps_its_signs_and_letters(reply, letter):
     assert chosen_letter(reply, ("-4", "0.4", "(a) 2 m, (b) 3 m")) == letter
 
 
+def test_options_that_differ_only_in_punctuation_are_kept_apart():
+    assert [chosen_letter(reply, ("(1, 2)", "[1, 2]")) for reply in ("[1, 2]", "1, 2")] == ["B", None]
+
+
 @pytest.mark.parametrize(
     ("reply", "gold", "same"),
     [

@@ -115,10 +115,14 @@ def _named(line: str, options: dict[str, str], is_stated: bool) -> str | None:
     if letter in options and not re.search(r"[\w?]", rest):
         return letter
     said = normalise_words(line), normalise_words(re.split(r",? (?:because|since) ", line)[0])
-    for own, text in options.items():
-        is_whole_text = normalise_words(text) in said and (not found or _LETTER.match(text))
-        if is_whole_text or (line[:2] == f"{own} " and normalise_words(line[2:]) == normalise_words(text)):
-            return own
+    matches = {
+        text: own
+        for own, text in reversed(options.items())
+        if (normalise_words(text) in said and (not found or _LETTER.match(text)))
+        or (line[:2] == f"{own} " and normalise_words(line[2:]) == normalise_words(text))
+    }
+    if matches:  # between options such as Aa and aa, only the exact text decides
+        return matches.popitem()[1] if len(matches) == 1 else matches.get(line.rstrip("."))
     if letter not in options:
         return None
     more, text = normalise_words(rest), normalise_words(options[letter])

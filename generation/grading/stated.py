@@ -20,7 +20,7 @@ _AFTER = (
 _VALUE = re.compile(
     rf"{_FORMULA.pattern}|(?<![\w.^/√∛])[-−]?(?:{_BEFORE})?(?:\\?\$)?(?:\d+:\d\d(?: ?[ap]\.?m\b)?|(?:\d+ )?\d+/\d+"
     r"|(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)"
-    rf"(?:{JOINED_UNIT})?(?![\w^/]|\.\d|-[a-z])(?: ?\\?%| percent\b)?(?: (?:{_AFTER})\b)?",
+    rf"(?:[eE][-+]?\d+)?(?:{JOINED_UNIT})?(?![\w^/]|\.\d|-[a-z])(?: ?\\?%| percent\b)?(?: (?:{_AFTER})\b)?",
     re.DOTALL,
 )
 _MARKER = re.compile(

@@ -63,8 +63,13 @@ def as_vector(row: Row, value: Any) -> str | None:
 def kind_of_answers(answers: Sequence[tuple[str, ...]]) -> Kind:
     """Open questions if most golds are words, and otherwise mathematics."""
     firsts = [gold[0] for gold in answers if gold]
-    words = sum(not _FORMULA.search(first) for first in filter(_WORD.search, firsts))
+    words = sum(not _FORMULA.search(first) or _is_statement(first) for first in filter(_WORD.search, firsts))
     return "qa" if words > len(firsts) / 2 else "math"
+
+
+def _is_statement(gold: str) -> bool:
+    """Whether it is words for all its signs, as a query is."""
+    return gold[:3].isalpha() and "\\" not in gold and sum(len(x) > 3 and x.isalpha() for x in gold.split()) > 1
 
 
 def check_for_sheet_damage(row: Row, gold: str) -> None:
