@@ -23,7 +23,8 @@ from tests.worlds import make_problems, write_jsonl
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(bash|python|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SMALL_BENCHMARKS = {
-    "grading": [],
+    "grading": ["--only=cases"],
+    "loading": ["--rows=400"],
     "filter": [],
     "report": ["--problems=2"],
     "throughput": ["--calls=39"],

@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
 
 from generation.grading.short_answers import chosen_letter, normalise_words, short_answer, without_restatement
 from generation.problems.problem import Problem
+from generation.tasks.graders import ContainsGrader
 from tests.test_evaluation import attempt
 
 CHOICES = ("a garden", "the Moon", "school")
@@ -81,6 +84,7 @@ def test_options_that_differ_only_in_punctuation_are_kept_apart():
         ("1.10.2", "1.1.2", False),
         ("F#", "F", False),
         ("O-", "O", False),
+        ("Hepatitis", "hepatitis A", False),
         ("size >= 5", "size > 5", False),
         ("size ≠ 5", "size = 5", False),
         ("cost / n", "cost - n", False),
@@ -104,6 +108,29 @@ def test_exact_match(reply, gold, same):
 )
 def test_an_opening_that_repeats_the_question_is_dropped(reply, answer):
     assert without_restatement(reply, "who designed the bridge in lisbon?") == answer
+
+
+@pytest.mark.parametrize(
+    ("reply", "gold", "is_right"),
+    [
+        ("It lies on the Bay of Biscay, I think.", "the bay of Biscay", True),
+        ("Vitamin A is the one.", "vitamin A", True),
+        ("Vitamin C is the one.", "vitamin A", False),
+        ("It was -40 degrees.", "40", False),
+        ("It opened in 1999.", "99", False),
+        ("<think>Lima?</think>Quito.", "Lima", False),
+        ("首都是北京。", "北京", True),
+        ("Start the line with #.", "#", True),
+    ],
+)
+def test_contains(reply, gold, is_right):
+    assert asyncio.run(ContainsGrader().grade(Problem("q", "Q?", (gold,), kind="qa"), reply, None)) is is_right
+
+
+def test_contains_takes_a_chosen_letter_over_the_texts_that_a_reply_mentions():
+    problem = Problem("c", "Q?", ("B",), CHOICES, kind="choice")
+    cases = [("B", "B"), ("Not the Moon, so C.", "C"), ("Surely on the Moon itself", None)]
+    assert [asyncio.run(ContainsGrader().grade(problem, *case)) for case in cases] == [True, False, True]
 
 
 def test_any_listed_answer_is_right_and_options_are_never_paraphrased(project):

@@ -10,7 +10,9 @@ import pytest
 from configs.errors import UserError
 from configs.yaml_text import parse_yaml
 from generation.problems import tables
+from generation.problems.problem import Problem
 from generation.problems.tables import read_rows
+from generation.strategies.attempt_log import AttemptLog
 
 CLEAN = 'problem,answer\n"Add 1, then\n24.",025\nHalve \\frac{2}{2}.,1/2\nTen hundreds?,"1,000"\nSodium?,NA\n'
 EXPECTED = [
@@ -220,6 +222,20 @@ def test_one_slip_among_whole_latex_is_a_warning(read, caplog):
 def test_pasted_yaml_is_refused_with_its_cause(text, hint):
     with pytest.raises(UserError, match=hint):
         parse_yaml(text, "a.yaml")
+
+
+def test_recorded_attempts_as_spreadsheets_save_them(tmp_path, caplog):
+    def attempts(*lines):
+        (tmp_path / "log.csv").write_text("\n".join(["id;variant;correct;prompt_tokens", *lines]))
+        return AttemptLog(tmp_path / "log.csv", None).of(Problem("7", "Q?"))
+
+    found = attempts("7.0;think;TRUE;1200", "7;Think.;0;")
+    assert [(one.correct, one.prompt_tokens) for one in found["think"]] == [(True, 1200), (False, 0)]
+    assert "1 attempts have no prompt_tokens" in caplog.text
+    with pytest.raises(UserError, match="may mark thousands"):
+        attempts("7;think;1;1.200")
+    with pytest.raises(UserError, match="one line of plain text"):
+        attempts("7;\x1b[32mthink;1;5")
 
 
 def test_paths_and_limits(read, tmp_path, monkeypatch):

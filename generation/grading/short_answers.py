@@ -43,7 +43,7 @@ _CLOSING = re.compile(r"(?i:\b(?:is|be|likely|choose|pick|go with|so|thus|theref
 _NO_VERDICT = re.compile(r"(?i)\b(?:none|not|neither|unclear|wrong|incorrect|eliminate|if|whether)\b|n't\b")
 
 
-def normalise_words(text: str) -> str:
+def normalise_words(text: str, keep_articles: bool = False) -> str:
     """The text without case, accents, punctuation or articles. Numbers keep their value, and operators stay."""
     plain = _SILENT.sub("", unicodedata.normalize("NFKD", text.translate(_SIGNS).casefold()))
     plain = re.sub(r"\b(\d{1,4})([-/])(\d\d?)\2(\d{1,4})\b", r"\1.\3.\4", plain)  # a date
@@ -52,7 +52,8 @@ def normalise_words(text: str) -> str:
     if not any(word[-1].isalnum() or not word.isascii() for word in words):  # brackets and the like are the answer
         return "".join(text.split()).removesuffix(".") or text.strip()
     words = [f"{Decimal(word):f}".rstrip("0").rstrip(".") if word.count(".") == 1 else word for word in words]
-    return " ".join([word for word in words if word not in ("a", "an", "the")] or words)
+    articles = () if keep_articles else ("a", "an", "the")
+    return " ".join([*(word for word in words[:-1] if word not in articles), words[-1]])  # vitamin A keeps its A
 
 
 def _statements(reply: str) -> list[str]:

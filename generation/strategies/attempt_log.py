@@ -5,6 +5,7 @@ It may be long (a row for each attempt), wide (a 0/1 column for each variant), o
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -58,6 +59,7 @@ class AttemptLog:
         rows = read_rows(path, (*ID, *VARIANT, *TEXT))
         _check_one_solver(path, rows)
         entries = list(_long(rows) if _is_long(rows) else _wide(path, rows))
+        _warn_of_missing_tokens(entries)
         self.variants, renamed = _variants(path, list(dict.fromkeys(name for _, name, _ in entries)), defined)
         # Ids repeat from file to file, so the text decides where the log has both.
         self._by_text: dict[str, dict[str, list[Recorded]]] = {}
@@ -76,14 +78,15 @@ class AttemptLog:
 
     def of(self, problem: Problem) -> Mapping[str, Sequence[Recorded]]:
         """The problem's attempts for each variant, in the file's order."""
+        problem_id = _plain_id(problem.id)
         if self._by_text:
             mark = fingerprint(problem.text)
             return (
-                self._by_text.get(f"{problem.id} {mark}")
+                self._by_text.get(f"{problem_id} {mark}")
                 or self._by_text.get(f" {mark}")
-                or self._by_id.get(problem.id, {})
+                or self._by_id.get(problem_id, {})
             )
-        return self._by_id.get(problem.id, {})
+        return self._by_id.get(problem_id, {})
 
     def samples(self, variant: str) -> int:
         """How many attempts the variant has on a typical problem."""
@@ -93,7 +96,7 @@ class AttemptLog:
         """The problems that have attempts. The others are counted in a warning."""
         kept = [problem for problem in problems if self.of(problem)]
         for problem in kept:
-            by_id = self.of(problem) is self._by_id.get(problem.id)
+            by_id = self.of(problem) is self._by_id.get(_plain_id(problem.id))
             if by_id and self._text_of_id.setdefault(problem.id, problem.text) != problem.text:
                 raise UserError(
                     f"Two problems have the id {problem.id}, so it is unclear whose attempts data.attempts holds. "
@@ -113,13 +116,13 @@ class AttemptLog:
         return kept
 
     def _attempts_for(self, row: Row) -> dict[str, list[Recorded]]:
-        problem_id, text = row.text(*ID), row.get(*TEXT)
+        problem_id, text = _plain_id(row.text(*ID) or ""), row.get(*TEXT)
         if not problem_id and not text:
             raise UserError(f"{row.where}: an attempt needs the id of its problem. Add it, or delete the row.")
         if not text:
-            return self._by_id.setdefault(problem_id or "", {})
+            return self._by_id.setdefault(problem_id, {})
         mark = fingerprint(str(text))
-        attempts = self._by_text.setdefault(f"{problem_id or ''} {mark}", {})
+        attempts = self._by_text.setdefault(f"{problem_id} {mark}", {})
         self._by_text.setdefault(f" {mark}", attempts)
         if problem_id and row.get("format") is None:  # a user's log may show the text in another form
             self._by_id.setdefault(problem_id, attempts)
@@ -127,6 +130,11 @@ class AttemptLog:
 
 
 Entry = tuple[Row, str, Recorded]
+
+
+def _plain_id(text: str) -> str:
+    """pandas writes the id 12 as 12.0 in a column that has a gap."""
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 
 def _is_long(rows: Sequence[Row]) -> bool:
@@ -144,9 +152,9 @@ def _long(rows: Sequence[Row]) -> Iterator[Entry]:
     for row in rows:
         if not (name := row.text(*VARIANT)):
             raise UserError(f"{row.where}: an attempt needs the name of its variant. Add it, or delete the row.")
-        prompt_tokens, completion_tokens = (
-            int(_number(row, f"{side}_tokens") or 0) for side in ("prompt", "completion")
-        )
+        if not name.isprintable():
+            raise UserError(f"{row.where}: the variant's name {name!r:.60} must be one line of plain text.")
+        prompt_tokens, completion_tokens = (_tokens(row, f"{side}_tokens") for side in ("prompt", "completion"))
         attempt = Recorded(_verdict(row, row.get(*CORRECT)), None, None, prompt_tokens, completion_tokens)
         attempt = attempt._replace(seconds=_number(row, "seconds"))
         if row.column("replies") and row.column("strategy"):  # our own file
@@ -212,11 +220,37 @@ def _number(row: Row, column: str) -> float | None:
     return float(digits)
 
 
+def _tokens(row: Row, column: str) -> int:
+    if isinstance(cell := row.get(column), str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell.strip()):
+        raise UserError(f"{row.where}: the point in {column} {cell} may mark thousands. Write a whole number.")
+    return int(_number(row, column) or 0)
+
+
+def _warn_of_missing_tokens(entries: Sequence[Entry]) -> None:
+    made = [(row, attempt) for row, _, attempt in entries if not attempt.is_unknown]
+    for column in ("prompt_tokens", "completion_tokens"):
+        missing = [row for row, attempt in made if not getattr(attempt, column) and _number(row, column) is None]
+        if 0 < len(missing) < len(made):
+            log.warning(
+                "%d attempts have no %s, such as %s. They count as 0, so costs are understated.",
+                *(len(missing), column, missing[0].where),
+            )
+
+
+def _spelling(name: str) -> str:
+    """What the ways in which people type one name have in common."""
+    return canonical(unicodedata.normalize("NFKC", name)).rstrip(".")
+
+
+def _match(defined: Variants, name: str) -> str | None:
+    return defined.match(name) or defined.match(_spelling(name)) or (ORIGINAL if _spelling(name) == ORIGINAL else None)
+
+
 def _variants(path: Path, names: Sequence[str], defined: Variants | None) -> tuple[Variants, dict[str, str]]:
     """The log's variants, and the name that each spelling in the log stands for."""
     spellings: dict[str, str] = {}
-    renamed = {name: spellings.setdefault(canonical(name), name) for name in names}
-    renamed |= {name: ORIGINAL for name in names if canonical(name) == ORIGINAL}
+    renamed = {name: spellings.setdefault(_spelling(name), name) for name in names}
+    renamed |= {name: ORIGINAL for name in names if _spelling(name) == ORIGINAL}
     own = set(renamed.values()) - {ORIGINAL}
     if defined is None and own and own <= set(han := read_variants("han")):
         defined = Variants(han[name] for name in han if name in own)
@@ -225,7 +259,7 @@ def _variants(path: Path, names: Sequence[str], defined: Variants | None) -> tup
         if not 1 <= len(found) <= MAX_VARIANTS:
             raise UserError(f"{path} must hold from 1 to {MAX_VARIANTS} variants, not {len(found):,}.")
         return Variants(replace(Variant(name), recorded_only=name != ORIGINAL) for name in found), renamed
-    matched = {name: defined.match(name) or (ORIGINAL if renamed[name] == ORIGINAL else None) for name in names}
+    matched = {name: _match(defined, name) for name in names}
     kept = Variants(variant for variant in defined.values() if variant.name in matched.values())
     if not kept:
         raise UserError(

@@ -60,12 +60,17 @@ class AutoGrader:
 
 
 class ContainsGrader:
-    """Accepts a reply that holds a gold's words anywhere outside its thinking."""
+    """Accepts a reply that holds a gold's words anywhere outside its thinking, or that chooses the right option."""
 
     async def grade(self, problem: Problem, reply: str, answer: str | None) -> bool:
-        said = f" {normalise_words(without_thinking(reply))} "
+        if problem.kind == "choice" and answer is not None:
+            return answer in problem.answers
+        text = without_thinking(reply)
+        said = f" {normalise_words(text)} \n {normalise_words(text, keep_articles=True)} "
         golds = [problem.gold_text] if problem.kind == "choice" else problem.answers  # a letter is in any reply
-        return any(f" {normalise_words(gold)} " in said for gold in golds)
+        return any(
+            f" {normalise_words(gold)} " in said if any(map(str.isalnum, gold)) else gold in text for gold in golds
+        )
 
     def close(self) -> None:
         pass
