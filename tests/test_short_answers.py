@@ -134,9 +134,17 @@ def test_contains_takes_a_chosen_letter_over_the_texts_that_a_reply_mentions():
 
 
 def test_any_listed_answer_is_right_and_options_are_never_paraphrased(project):
-    project.server.intercept = lambda body, _: "Bern" if "Question: " in str(body) else None
+    prompts = []
+
+    def answer_bern(body, _):
+        if "Question: " in (prompt := body["messages"][-1]["content"]):
+            prompts.append(prompt)
+            return "Bern"
+        return None
+
+    project.server.intercept = answer_bern
     assert attempt(project, "original", Problem("q", "Name a Swiss city.", ("Basel", "Bern"), kind="qa")).correct
     made = attempt(project, "top_n:1", Problem("c", "Where is it?", ("B",), ("Oslo", "Bern"), kind="choice"))
     assert made.correct
-    assert made.plan.prompts[0].endswith("A. Oslo\nB. Bern")
-    assert "Oslo" not in made.shown[0].text
+    assert prompts[-1].endswith("A. Oslo\nB. Bern")
+    assert "Oslo" not in prompts[-1].removesuffix("A. Oslo\nB. Bern")
