@@ -8,7 +8,7 @@ import pytest
 from configs.errors import UserError
 from generation.problems.loading import load_problems, problems_from_rows
 from generation.problems.parts import overlap
-from generation.problems.problem import Problem
+from generation.problems.problem import Problem, fingerprint
 from generation.problems.rows import Row
 from generation.problems.sources import BENCHMARKS
 
@@ -215,6 +215,11 @@ def test_a_mistyped_source_never_reaches_the_hub(source, message, monkeypatch):
     write(SUMS, "here/a.jsonl")
     with pytest.raises(UserError, match=message):
         load_problems(source, "test")
+
+
+def test_the_quick_fingerprint_of_ascii_text_is_the_usual_one():
+    text = "".join(map(chr, range(128)))
+    assert fingerprint(text) == fingerprint(text + "\N{EM SPACE}")
 
 
 def test_a_slice_keeps_a_group_on_one_side():

@@ -262,9 +262,9 @@ def _slice(table: _Table, window: slice) -> list[Draft]:
     return taken
 
 
-def _rank(draft: Draft) -> tuple[str, str, str]:
+def _rank(draft: Draft) -> str:
     own = fingerprint(draft.text, tuple(draft.options.values()))
-    return _digest(draft.group) if draft.group else own, own, draft.id
+    return f"{_digest(draft.group) if draft.group else own} {own} {draft.id}"
 
 
 def _digest(text: str) -> str:

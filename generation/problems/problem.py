@@ -11,6 +11,8 @@ Kind = Literal["math", "qa", "choice"]
 
 def fingerprint(text: str, choices: Sequence[str] = ()) -> str:
     """A short hash that two problems share when they differ only in case, spacing or the order of their options."""
+    if text.isascii() and not choices:  # the same hash, made quickly, since a slice needs it for every row
+        return hashlib.sha256(text.encode().lower().translate(None, b" \t\n\v\f\r\x1c\x1d\x1e\x1f")).hexdigest()[:16]
     stem, *options = ("".join(unicodedata.normalize("NFC", one).casefold().split()) for one in (text, *choices))
     return hashlib.sha256("\n".join([stem, *sorted(options)]).encode(errors="replace")).hexdigest()[:16]
 
