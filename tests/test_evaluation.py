@@ -189,3 +189,22 @@ def test_grade_takes_golds_in_words_for_open_questions(project, capsys):
     rows = [{"gold": "São Paulo", "response": "Sao Paulo."}, {"gold": "The Beatles", "response": "Abba"}]
     project.run("evaluation.grade", f"replies={write_jsonl(project.folder / 'replies.jsonl', rows)}")
     assert [row["correct"] for row in read_jsonl(capsys.readouterr().out)] == [True, False]
+
+
+def test_a_gain_that_retries_could_explain_is_not_called_better(project, quick_retries):
+    project.add("test", 80)
+
+    def lose_wrong_replies_to_long_prompts(body, request):
+        reply = project.server.reply(body)
+        is_right = any(f"{{{one.answers[0]}}}" in reply for one in project.server.problems.values())
+        return error(504, "Timeout") if "Rewording" in str(body) and not is_right else reply
+
+    project.server.chance = lambda *_: 0.5
+    project.server.intercept = lose_wrong_replies_to_long_prompts
+    results, rows = evaluate(project, "strategies=[repeat]", "runs=1", "solver.retries=1")
+    row = rows["repeat"]
+    assert (row["ci95"][0] > 0, row["verdict"], row["withheld"]) == (True, "unclear", True)
+    assert row["retried_calls"] > 0 < row["failed_calls"]
+    assert row["accuracy"] - row["against_accuracy"] == pytest.approx(row["delta"])
+    assert results["recommendations"][0]["strategy"] == "original"
+    assert "failed and retried calls could explain" in results["finding"]

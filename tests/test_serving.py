@@ -212,3 +212,77 @@ def test_the_command_serves_until_it_is_stopped(project):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60) == ("", "")
     assert process.returncode == 0
+
+
+def test_an_own_prompt_is_served_with_nothing_of_ours_and_its_columns_come_from_the_request(project):
+    own = ["strategy=original", "prompt.system=No boxes, {name}.", "prompt.user=Q: {problem}", "columns.name=pupil"]
+    asked = [{"role": "system", "content": "Be brief."}, {"role": "assistant", "content": None}, *ASK["messages"]]
+    with served(project, *own) as client:
+        client.chat.completions.create(model="any", messages=asked, top_p=0, extra_body={"columns": {"name": "Bo"}})
+        client.chat.completions.create(**ASK)
+    first, second = project.server.bodies
+    assert [turn["content"] for turn in first["messages"]] == ["No boxes, Bo.\n\nBe brief.", "", f"Q: {PROBLEM.text}"]
+    assert (first["temperature"], second["messages"][0]["content"]) == (0, "No boxes, pupil.")
+
+
+def test_a_request_chooses_among_the_listed_strategies_by_its_model(project):
+    with served(project, "serve.strategies=[self_consistency:2,passthrough]") as client:
+        offered = [model.id for model in client.models.list()]
+        assert offered == ["simulated", "top_n:2", "self_consistency:2", "passthrough"]
+        assert [client.models.retrieve(name).id for name in offered] == offered
+        used = [client.chat.completions.create(**ASK | {"model": name}).parasolve["strategy"] for name in offered]
+        assert used == ["top_n:2", "top_n:2", "self_consistency:2", "passthrough"]
+        assert project.server.bodies[-1]["messages"] == ASK["messages"]
+        with pytest.raises(openai.NotFoundError):
+            client.chat.completions.create(**ASK | {"model": "self_consistency:100"})
+        with pytest.raises(openai.NotFoundError):
+            client.models.retrieve("other/model")
+
+
+def test_only_a_conversations_first_question_need_be_a_problem(project):
+    chat = [*ASK["messages"], {"role": "assistant", "content": "It is 7."}, {"role": "user", "content": "Thanks!"}]
+    with served(project, "serve.first_question_only=true") as client:
+        assert client.chat.completions.create(**ASK).parasolve["strategy"] == "top_n:2"
+        assert client.chat.completions.create(model="any", messages=chat).parasolve["strategy"] == "passthrough"
+    assert project.server.bodies[-1]["messages"] == chat
+
+
+def test_preflights_are_answered_for_listed_origins_only(project):
+    with served(project, "serve.origins=[https://app.example.com]") as client:
+        for origin, allowed in (("https://app.example.com", "https://app.example.com"), ("https://example.org", None)):
+            connection = connect(client)
+            asked = {
+                "Origin": origin,
+                "Access-Control-Request-Method": "POST",
+                "Access-Control-Request-Headers": "authorization",
+            }
+            connection.request("OPTIONS", "/v1/chat/completions", headers=asked)
+            assert connection.getresponse().getheader("Access-Control-Allow-Origin") == allowed
+        assert client.chat.completions.create(**ASK, extra_headers={"Origin": "https://app.example.com"}).choices
+        with pytest.raises(openai.PermissionDeniedError):
+            client.chat.completions.create(**ASK, extra_headers={"Origin": "https://example.org"})
+
+
+def test_on_sigterm_requests_are_finished_or_ended_with_an_error(project):
+    stopping = threading.Event()
+    project.server.intercept = lambda body, _: asyncio.sleep(60) if "slow" in str(body) else finish_once_stopping()
+
+    async def finish_once_stopping():
+        await asyncio.to_thread(stopping.wait, 60)
+        await asyncio.sleep(0.3)
+        return "Done."
+
+    with project.start("generation.serve", "serve.port=0", "serve.grace_seconds=3") as process:
+        address = urlsplit(re.search(r"http\S+", process.stderr.readline())[0]).netloc
+        connections = [http.client.HTTPConnection(address, timeout=60) for _ in range(2)]
+        for connection, text in zip(connections, ("quick?", "slow?"), strict=True):
+            connection.request(
+                "POST", "/v1/chat/completions", json.dumps({"messages": [{"role": "user", "content": text}]})
+            )
+        wait_until(lambda: project.server.open == 2)
+        process.send_signal(signal.SIGTERM)
+        stopping.set()
+        quick, slow = (connection.getresponse() for connection in connections)
+        assert (quick.status, json.load(quick)["choices"][0]["message"]["content"]) == (200, "Done.")
+        assert (slow.status, json.load(slow)["error"]["code"]) == (503, "server_stopping")
+        assert process.communicate(timeout=60) == ("", "")

@@ -43,7 +43,7 @@ def test_what_cannot_be_solved_is_refused(project, setting, message):
 def test_an_export_brings_its_settings_but_never_an_address(project, trained, caplog):
     export = shutil.copytree(trained.out / "export", project.folder / "export")
     record = json.loads((export / "parasolve.json").read_text())
-    record["n"], record["recommendation"], record["advice"] = 2, "top_n", "Use the fixed list."
+    record |= {"n": 2, "counts": {}, "recommendation": "top_n"}
     record["verifier"] = record["paraphraser"] | {"temperature": 0}
     record["solver"] |= {"temperature": 0.25, "base_url": "http://127.0.0.1:9/v1", "api_key_env": "HOME"}
     (export / "parasolve.json").write_text(json.dumps(record))
@@ -60,7 +60,7 @@ def test_an_export_brings_its_settings_but_never_an_address(project, trained, ca
         "temperature": 0.25,
     }
     assert (project.server.calls["verifier"], {body["model"] for body in project.server.bodies}) == (2, {"simulated"})
-    assert "Use the fixed list." in caplog.text
+    assert "recommended top_n, not selector. To follow it, add strategy=recommended" in caplog.text
     assert "was measured with" not in caplog.text
     with Parasolve(*bare, *addresses, "solver.model=other") as parasolve:
         parasolve.solve("How many hens?")
@@ -92,6 +92,9 @@ def test_the_api_works_while_an_event_loop_is_running(project, trained):
             assert parasolve.grade(solution.replies[0], solution.answer)
             assert not parasolve.grade("\\boxed{x+1}", "x-1")
             assert parasolve.solve("Which?", strategy="original", choices=["no", "yes"]).answer == "B"
-            return parasolve.compare(project.folder / "test.jsonl", ["selector"])
+            return parasolve.compare(project.folder / "test.jsonl", ["selector"], out_dir=project.folder / "report")
 
-    assert asyncio.run(notebook_cell())["finding"].startswith("selector beats the original")
+    results = asyncio.run(notebook_cell())
+    assert results["finding"].startswith("selector beats the original")
+    assert "<td>selector</td>" in results._repr_html_()
+    assert (project.folder / "report" / "report.html").exists()

@@ -1,0 +1,62 @@
+"""Runs each task in examples/ against a stand-in that answers as a model might."""
+
+import pytest
+
+from configs.loading import load_config
+from generation.problems.loading import load_part
+from tests.conftest import ROOT
+from tests.test_evaluation import evaluate
+
+
+def run_example(project, name, reply):
+    """`reply(problem, prompt)` plays the solver."""
+    task = f"config={ROOT / 'examples' / name / 'task.yaml'}"
+    problems = load_part(load_config(task).data, "test")
+
+    def play(body, request):
+        prompt = body["messages"][-1]["content"]
+        return reply(next(one for one in problems if one.text in prompt), prompt)
+
+    project.server.intercept = play
+    _, rows = evaluate(project, task, "runs=1")
+    assert set(project.server.calls) == {"solver"}
+    return {name: row["accuracy"] for name, row in rows.items()}
+
+
+def test_the_tutor_is_read_by_its_own_format(project):
+    def reply(problem, prompt):
+        answer = problem.answers[0] if "one step at a time" in prompt else 1
+        return f"Let us see. **Our answer:** {answer}. Now try it with 100!"
+
+    accuracy = run_example(project, "tutor", reply)
+    assert (accuracy["original"], accuracy["variant:think"], accuracy["variant:shown"]) == (0, 1, 0)
+    assert any("The pupil is 8 years old" in body["messages"][0]["content"] for body in project.server.bodies)
+    assert {body["temperature"] for body in project.server.bodies} == {0, 0.7}
+
+
+def test_multiple_choice_may_reason(project):
+    def reply(problem, prompt):
+        assert f"A. {problem.choices[0]}" in prompt
+        assert "nothing else" not in prompt
+        return (
+            "I cannot say." if "at once" in prompt else f"A looks likely, but no.\nFinal answer: {problem.answers[0]}"
+        )
+
+    accuracy = run_example(project, "multiple_choice", reply)
+    assert (accuracy["original"], accuracy["variant:direct"], accuracy["fixed_cascade"]) == (1, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("write", "accuracy"),
+    [
+        (lambda gold: f"Here it is:\n```sql\nselect * from ({gold});\n```", 1),
+        (lambda gold: f"```sql\n{gold.replace('>', '<').replace('NOT ', '')}\n```", 4 / 6),
+        (lambda gold: "```sql\nWITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT max(x) FROM n```", 0),
+        (lambda gold: "```sql\nDROP TABLE books```", 0),
+    ],
+)
+def test_sql_is_graded_by_its_rows(project, write, accuracy):
+    project.settings.append("strategies=[variant:careful]")
+    found = run_example(project, "text_to_sql", lambda problem, prompt: write(problem.answers[0]))
+    assert found["original"] == pytest.approx(accuracy)
+    assert "loans(book_id, reader, days)" in project.server.bodies[0]["messages"][0]["content"]

@@ -1,0 +1,100 @@
+"""Wrong results that the first release gave. These use only its public interface, and each fails there."""
+
+import gc
+import json
+import tracemalloc
+
+import pytest
+
+from configs.errors import UserError
+from configs.loading import load_config
+from evaluation.api import Parasolve
+from generation.problems.parts import load_parts
+from tests.conftest import set_up_pearl
+from tests.simulated import error, role_of
+from tests.worlds import make_problems, make_questions, read_jsonl, write_jsonl
+
+
+def record_of(project):
+    return json.loads((project.out / "export" / "parasolve.json").read_text())
+
+
+@pytest.mark.parametrize("columns", [("id", "source", "target", "problem"), ("id", "source", "target")])
+def test_pairs_from_a_file_never_train_on_test_questions(project, t5, monkeypatch, columns):
+    set_up_pearl(project, t5, train=30)
+    project.settings = [one for one in project.settings if not one.startswith(("data.val", "data.test"))]
+    project.run("rewriter.pairs", "pairs.most_each=1", "pairs.identity_ratio=0", "pairs.types_each=8")
+    pairs = [{key: row[key] for key in columns if key in row} for row in read_jsonl(project.out / "pairs.jsonl")]
+    trained_on = []
+
+    def stop_before_training(data, prepared):
+        trained_on.extend(prepared)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rewriter.data.RewriterData.build", stop_before_training)
+    with pytest.raises(KeyboardInterrupt):
+        project.run("rewriter.train", f"data.pairs={write_jsonl(project.folder / 'pairs.jsonl', pairs)}")
+    parts = load_parts(project.config().data)
+    held_out = {problem.id for problem in (*parts.val, *parts.test)}
+    assert held_out & {pair["id"] for pair in pairs}
+    assert {pair.id for pair in trained_on} == {pair["id"] for pair in pairs} - held_out
+
+
+def test_every_command_holds_out_the_same_test_problems(project):
+    project.add("train", 50)
+    data = project.config().data
+    assert load_parts(data, ["test"]).test == load_parts(data).test
+    project.add("val", 3)
+    assert load_parts(project.config().data).test == load_parts(data).test
+
+
+def test_labelling_and_then_training_on_a_budget_pay_once(project, encoder):
+    project.add("train", 40)
+    project.settings += ["labels.max_calls=130", "labels.trials=1"]
+    project.run("generation.label")
+    labels = (project.out / "labels.jsonl").read_text()
+    quick = ["trainer.max_epochs=1", "runs=1", "strategies=[selector]"]
+    project.run("selector.train", f"model.name={encoder}", *quick)
+    assert (project.out / "labels.jsonl").read_text() == labels
+
+
+@pytest.mark.parametrize(
+    "own", ["data.labels=mine.csv", "data.pairs=mine.csv", "solver.base_url=http://localhost:1/v1"]
+)
+def test_own_labels_pairs_or_server_do_not_take_the_demos_recipe(own):
+    assert load_config(own, defaults=["trainer.max_epochs=50"]).trainer == {"max_epochs": 50}
+
+
+def test_an_export_keeps_extra_body_and_the_kind_of_its_pairs(project, t5):
+    rows = [{"source": one.text, "target": f"please say {one.text}"} for one in make_questions()[:12]]
+    pairs = [f"data.pairs={write_jsonl(project.folder / 'pairs.jsonl', rows)}", "validation.monitor=loss"]
+    project.run("rewriter.train", *pairs, f"model.name={t5}", "trainer.max_epochs=1", "solver.extra_body.top_k=7")
+    with Parasolve(f"rewriter={project.out}", f"solver.base_url={project.server.url}", *project.settings[:2]) as api:
+        api.solve("who keeps the red hens?")
+    assert project.server.bodies[-1].get("top_k") == 7
+    assert record_of(project)["task"] == "qa"
+
+
+def test_the_api_tries_a_failed_paraphrase_again(project):
+    [problem] = project.add("test", 1)
+    with Parasolve(*project.settings, "strategy=top_n:2") as api:
+        project.server.intercept = lambda body, _: error(400, "Oops") if role_of(body) == "paraphraser" else None
+        with pytest.raises(UserError, match="no answer"):
+            api.solve(problem.text)
+        project.server.intercept = lambda *_: None
+        assert len(api.solve(problem.text).paraphrases) == 2
+
+
+def test_the_api_holds_on_to_no_problem(project):
+    texts = [problem.text + " It is a fine day." * 500 for problem in make_problems(25)]
+    project.server.intercept = lambda body, _: None if role_of(body) == "paraphraser" else "\\boxed{1}"
+    with Parasolve(*project.settings, "strategy=top_n:2") as api:
+        api.solve(texts[0])
+        tracemalloc.start()
+        for text in texts[1:]:
+            api.solve(text)
+            project.server.bodies.clear()
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert held < sum(map(len, texts)), "two paraphrases of each would be twice that"
