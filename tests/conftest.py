@@ -105,10 +105,12 @@ def trained(tmp_path_factory, encoder):
     """A finished run in the world where a problem's topic decides which types help."""
     with Simulator(chance=by_topic) as server:
         project = Project(tmp_path_factory.mktemp("trained"), server)
-        project.add("train", 120)
-        project.add("val", 45)
-        project.test_problems = project.add("test", 90)
-        project.run("selector.train", f"model.name={encoder}", "optim.lr=5e-3", "validation.patience=6")
+        project.add("train", 90)
+        project.add("val", 18)
+        project.test_problems = project.add("test", 48)
+        project.settings += ["labels.trials=1", "runs=1"]
+        tested = "strategies=[top_n,random_n,selector,route]"
+        project.run("selector.train", f"model.name={encoder}", "optim.lr=5e-3", "validation.patience=6", tested)
         yield project
 
 

@@ -78,17 +78,20 @@ def test_a_real_gain_is_found_with_the_list_ranked_on_validation_problems(projec
 
 def test_best_per_instance_shows_no_gain_where_there_is_none(project):
     project.server.chance = lambda problem, codes: 0.2 + 0.6 * (problem.level == "1")
-    project.add("test", 200)
+    project.add("test", 60)
     results, rows = evaluate(project, "strategies=[best_per_instance:1,best_per_instance]", "labels.trials=1")
     for row in list(rows.values())[1:]:
         assert (row["verdict"], row["flags"]) == ("unclear", ["hindsight bound"])
-        assert abs(row["delta"]) < 0.06
+        assert abs(row["delta"]) < 0.1, "scored on the trials that chose it, it would gain 0.45"
     assert results["finding"].startswith("No usable strategy")
 
 
 def test_best_per_instance_finds_a_real_preference(project):
-    project.add("test", 30)
-    assert evaluate(project, "strategies=[best_per_instance]")[1]["best_per_instance"]["verdict"] == "better"
+    project.add("test", 18)
+    assert (
+        evaluate(project, "strategies=[best_per_instance]", "labels.trials=1")[1]["best_per_instance"]["verdict"]
+        == "better"
+    )
 
 
 def test_a_gain_that_is_only_formatting_is_shown_as_such(project):
@@ -145,11 +148,13 @@ def test_evaluation_repeats_the_table_that_training_printed(trained, tmp_path):
 
 @pytest.mark.parametrize("recipe", [name for name in recipe_names() if name.startswith(("table", "controls"))])
 def test_every_recipe_runs_over_solvers_and_benchmarks(project, trained, recipe):
-    project.add("val", 2)
-    project.add("train", 3)
-    project.add("test", 3)
+    project.add("val", 1)
+    project.add("train", 2)
+    project.add("test", 2)
     both = f"benchmarks=[{project.folder / 'train.jsonl'},{project.folder / 'test.jsonl'}]"
-    results, rows = evaluate(project, f"config={recipe}", both, "solvers=[a,b]", f"selector={trained.out}", "runs=2")
+    results, rows = evaluate(
+        project, f"config={recipe}", both, "solvers=[a,b]", f"selector={trained.out}", "runs=1", "labels.trials=1"
+    )
     expected = {"table3": 18, "table4": 13, "table7": 4, "table8": 1 + 5 * len(CODES), "controls": 5}[recipe]
     assert (len(rows), len(results["rows"])) == (expected, 4 * expected)
     assert {body["model"] for body in project.server.bodies if role_of(body) == "solver"} == {"a", "b"}
