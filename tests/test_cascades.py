@@ -12,7 +12,7 @@ from tests.test_evaluation import evaluate
 from tests.test_serving import ASK, PROBLEM, connect, in_flight, served
 from tests.worlds import read_jsonl
 
-ORDER = ["SBS", "TW", "TR", "IS", "MET"]
+ORDER = ["SBS", "TW", "TR", "ST", "MET"]
 
 
 def answer_by_variant(project, *answers):
