@@ -22,7 +22,7 @@ def answer_by_variant(project, *answers):
         if role_of(body) != "solver":
             return None
         answer = dict(zip(ORDER, answers, strict=False))[MARK.findall(str(body))[0]]
-        return error(400, "Refused") if answer is None else f"\\boxed{{{answer}}}"
+        return error(400, "Over the context length") if answer is None else f"\\boxed{{{answer}}}"
 
     project.server.intercept = play
 

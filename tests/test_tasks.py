@@ -240,7 +240,7 @@ def test_the_judge_is_cached_budgeted_and_counted_and_sees_a_reply_only_as_a_quo
         [line] = body["messages"][-1]["content"].splitlines()
         case = json.loads(line)
         if case["reply"] == "refused":
-            return error(400, "Filtered")
+            return error(400, "Over the context length")
         return f"It says {case['reply']}\nVerdict: {'correct' if 'Paris' in case['reply'] else 'incorrect'}"
 
     project.server.intercept = judge

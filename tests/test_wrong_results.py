@@ -78,7 +78,7 @@ def test_an_export_keeps_extra_body_and_the_kind_of_its_pairs(project, t5):
 def test_the_api_tries_a_failed_paraphrase_again(project):
     [problem] = project.add("test", 1)
     with Parasolve(*project.settings, "strategy=top_n:2") as api:
-        project.server.intercept = lambda body, _: error(400, "Oops") if role_of(body) == "paraphraser" else None
+        project.server.intercept = lambda body, _: error(400, "Over the context length") if role_of(body) == "paraphraser" else None
         with pytest.raises(UserError, match="no answer"):
             api.solve(problem.text)
         project.server.intercept = lambda *_: None
