@@ -81,7 +81,7 @@ class Training:
         # Labels or pairs from a file may come without data.train, which is then only the bundled sample.
         problems = [*parts.test, *parts.val, *([] if made_elsewhere and config.data.train == "sample" else parts.train)]
         kind = problems[0].kind if problems else "math" if config.data.kind == "auto" else config.data.kind
-        record = ExportRecord(self._kind, public_name(base_model), config.n, task=kind, data=data)
+        record = ExportRecord(self._kind, public_name(base_model), n=config.n, task=kind, data=data)
         record.validated_on = [problem.fingerprint for problem in parts.val]
         describe_run(record, config, self.runtime.task, self.runtime.task.check_columns(problems))
         return record
