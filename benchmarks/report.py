@@ -2,27 +2,34 @@
 
 import argparse
 import html
+import json
 import os
 import random
 import shutil
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+import tracemalloc
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from latex2mathml.converter import convert
 from playwright.sync_api import Browser, Error, sync_playwright
 
+from evaluation.report.attempt_index import AttemptRow
 from evaluation.report.page import write_report
-
-Row = dict[str, Any]
+from evaluation.results import Results, Row
+from generation.outputs import write_rows
+from generation.strategies.names import Name
 
 CHROMIUM = shutil.which(os.environ.get("CHROMIUM") or "chromium")
 FAMILIES = ("paraphrases_only", "top_n", "best_per_instance")
-TABLE_3 = ["original", *(f"{method}:{n}" for method in FAMILIES for n in range(1, 6)), "selector"]
+TABLE_3 = ["original", *(f"{method}:{n}" for method in FAMILIES for n in range(1, 6)), "selector:5"]
 TYPES = ["MET", "SBS", "TW", "CR", "IS"]
 SUBJECTS = ["Algebra", "Counting & Probability", "Geometry", "Intermediate Algebra", "Number Theory"]
 WORDS = (  # noqa: SIM905
@@ -54,81 +61,84 @@ def prose(rng: random.Random, numbers: list[int], sentences: int) -> str:
     return " ".join(f"{' '.join(rng.choices(WORDS, k=19)).capitalize()} ${one}$." for one in formulas)
 
 
-def simulate_attempts(problems: int, strategies: list[str], runs: int = 3) -> list[Row]:
-    rng, attempts = random.Random(0), []
-    for at in range(problems):
+def simulate_attempts(problems: int, strategies: list[str], runs: int = 3, sentences: int = 11) -> Iterator[AttemptRow]:
+    """Rows in the order of attempts.jsonl: strategy by strategy."""
+    for strategy, at in product(strategies, range(problems)):
+        rng, n = random.Random(at), _name(strategy).n or 0
         numbers, ease = rng.sample(range(2, 1000), 6), rng.betavariate(0.4, 0.6)
         gold = rf"\frac{{{numbers[0]}}}{{{numbers[1]}}}"
         problem = {"id": f"problem-{at}", "problem": prose(rng, numbers, 2), "choices": [], "gold": [gold]}
         problem |= {"subject": SUBJECTS[at % len(SUBJECTS)], "level": f"Level {rng.randint(1, 5)}"}
-        paraphrases = [{"type": code, "text": prose(rng, numbers, 2), "fault": None} for code in TYPES]
-        for strategy in strategies:
-            n = _count(strategy) or 0
-            for run in range(runs):
-                correct = rng.random() < ease + 0.012 * n
-                answer = gold if correct else str(rng.choice(numbers))
-                reply = rf"{prose(rng, numbers, 11)} The answer is $\boxed{{{answer}}}$."
-                attempts.append(
-                    {"solver": "simulated", "benchmark": "maths", "strategy": strategy, "run": run, **problem}
-                    | {"paraphrases": paraphrases[:n], "replies": [reply], "answer": answer}
-                    | {"correct": correct, "failure": None, "cut_off": False, "leaked": False}
-                )
-    return attempts
+        paraphrases = [{"type": code, "text": prose(rng, numbers, 2), "fault": None} for code in TYPES[:n]]
+        rng.seed(f"{strategy} {at}")
+        for run in range(runs):
+            correct = rng.random() < ease + 0.012 * n
+            answer = gold if correct else str(rng.choice(numbers))
+            reply = rf"{prose(rng, numbers, sentences)} The answer is $\boxed{{{answer}}}$."
+            yield (
+                {"solver": "simulated", "benchmark": "maths", "strategy": strategy, "run": run, **problem}
+                | {"paraphrases": paraphrases, "variants": TYPES[:n], "replies": [reply], "answer": answer}
+                | {"asked": [{"variant": "original", "answer": answer}], "confidence": None}
+                | {"correct": correct, "failure": None, "cut_off": False, "leaked": False}
+            )
 
 
-def _count(strategy: str) -> int | None:
-    return int(strategy[-1]) if strategy[-1].isdigit() else None if strategy == "original" else 5
+def _name(strategy: str) -> Name:
+    method, _, n = strategy.partition(":")
+    return Name(method, n=int(n) if n else None)
 
 
-def simulate_results(attempts: list[Row]) -> Row:
-    """Figures of the right shape for the page. The statistics are tested and measured elsewhere."""
-    graded = [one for one in attempts if one["correct"] is not None]
-    baseline = statistics.fmean(one["correct"] for one in graded if one["strategy"] == "original")
-    rows = []
-    for strategy in dict.fromkeys(one["strategy"] for one in attempts):
-        own = [one for one in graded if one["strategy"] == strategy]
-        accuracy, n = statistics.fmean(one["correct"] for one in own), _count(strategy)
-        delta, (method, *rest) = accuracy - baseline, strategy.split(":")
-        rows.append(
-            {key: own[0][key] for key in ("solver", "benchmark", "strategy")}
-            | {"against": "original", "method": method, "n": n, "type": next(filter(str.isalpha, rest), None)}
-            | {"accuracy": accuracy, "accuracy_sd": 0.01, "delta": delta, "ci95": [delta - 0.025, delta + 0.025]}
-            | {"verdict": "better" if delta > 0.04 else "unclear", "p_adjusted": 0.01 if delta > 0.04 else 0.4}
-            | {"problems": len({one["id"] for one in own}), "attempts": len(own), "dollars": 0.1 * (n or 1)}
-            | {"tokens_per_problem": 450 + 18 * (n or 0) * len(method), "delta_from_missing": 0.0}
-            | dict.fromkeys(["fixed", "broken", "no_answer", "cut_off", "failed", "left_out"], 0)
-            | {"leaked_problems": 0, "delta_without_leaks": delta, "problems_to_settle": None}
-            | {"flags": ["hindsight bound"] * (method == "best_per_instance")}
-            | {f"by_{field}": _breakdown(own, field) for field in ("subject", "level")}
-        )
-    return {
-        "finding": "These figures are simulated, and say nothing about any model.",
-        "notes": [],
-        "rows": rows,
-        "comparisons": [row | {"against": "top_n:5"} for row in rows if row["method"] == "selector"],
-        "settings": {"seed": 0},
-        "hashes": {"prompts": "0" * 16, "grader": "0" * 16, "data": {}},
-    }
+def simulate_results(attempts: Iterable[AttemptRow]) -> Results:
+    """Figures of the right shape, with the first strategy as the baseline. The statistics are tested elsewhere."""
+    graded: dict[str, list[AttemptRow]] = {}
+    for one in attempts:
+        if one["correct"] is not None:
+            graded.setdefault(one["strategy"], []).append(one | {"replies": []})
+    baseline = next(iter(graded.values()))
+    rows = [_row(own, baseline) for own in graded.values()]
+    return Results(finding="These figures are simulated, and say nothing about any model.", rows=rows, comparisons=[])
 
 
-def _breakdown(attempts: list[Row], field: str) -> Row:
+def _accuracy(attempts: list[AttemptRow]) -> float:
+    return statistics.fmean(one["correct"] for one in attempts)
+
+
+def _row(own: list[AttemptRow], baseline: list[AttemptRow]) -> Row:
+    name, delta = _name(own[0]["strategy"]), _accuracy(own) - _accuracy(baseline)
+    prompt_tokens = 100 + 18 * (name.n or 0) * len(name.method)
+    figures: dict[str, Any] = (
+        dict.fromkeys((field.name for field in fields(Row)), 0)
+        | {key: own[0][key] for key in ("solver", "benchmark", "strategy")}
+        | {"method": name.method, "n": name.n, "type": None, "title": name.title, "description": name.description}
+        | {"is_baseline": own is baseline, "hindsight": name.facts.hindsight, "against": baseline[0]["strategy"]}
+        | {"accuracy": _accuracy(own), "against_accuracy": _accuracy(baseline), "accuracy_sd": 0.01}
+        | {"delta": delta, "ci95": [0.0, 0.0] if own is baseline else [delta - 0.025, delta + 0.025]}
+        | {"verdict": "better" if delta > 0.04 else "unclear", "p_adjusted": 0.01 if delta > 0.04 else 0.4}
+        | {"problems": len({one["id"] for one in own}), "attempts": len(own), "calls_per_problem": 1.0}
+        | {"prompt_tokens_per_problem": prompt_tokens, "completion_tokens_per_problem": 350}
+        | {"tokens_per_problem": prompt_tokens + 350, "run_accuracies": [_accuracy(own)] * (own[-1]["run"] + 1)}
+        | dict.fromkeys(["dollars_per_problem", "median_seconds", "p95_seconds", "against_voting"])
+        | {"flags": [], "by_confidence": [], "picks": dict.fromkeys(own[0]["variants"], 1.0)}
+        | {f"by_{field}": _breakdown(own, field) for field in ("subject", "level")}
+    )
+    return Row(**figures)
+
+
+def _breakdown(attempts: list[AttemptRow], field: str) -> dict[str, dict[str, float]]:
     names = sorted({one[field] for one in attempts if one[field]})
     groups = {name: [one for one in attempts if one[field] == name] for name in names}
     return {
-        name: {
-            "accuracy": statistics.fmean(one["correct"] for one in group),
-            "problems": len({one["id"] for one in group}),
-        }
+        name: {"accuracy": _accuracy(group), "problems": len({one["id"] for one in group})}
         for name, group in groups.items()
     }
 
 
-def write_plain(path: Path, _results: Row, attempts: list[Row]) -> None:
+def write_plain(path: Path, _results: Results, attempts_file: Path) -> None:
     """The peer: every attempt inline in a closed <details>, each distinct formula converted once."""
     converted: dict[str, str] = {}
-    with path.open("w", encoding="utf-8") as file:
+    with attempts_file.open(encoding="utf-8") as lines, path.open("w", encoding="utf-8") as file:
         file.write('<!doctype html><meta charset="utf-8">')
-        for one in attempts:
+        for one in map(json.loads, lines):
             text = "\n".join([one["problem"], *(each["text"] for each in one["paraphrases"]), *one["replies"]])
             file.write(f"<details><summary>{one['id']} {one['strategy']}</summary>")
             for at, piece in enumerate(text.split("$")):
@@ -151,26 +161,49 @@ def seconds_to_open(path: Path, limit: float) -> float | None:
     return None
 
 
+def peak_megabytes(write: Callable[[], None]) -> float:
+    """The most memory that Python held at once. Tracing it is slow, so this is a run of its own."""
+    tracemalloc.start()
+    write()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=500)
+    parser.add_argument("--strategies", type=int, default=len(TABLE_3), help="how many of Table 3's to take")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--sentences", type=int, default=11, help="in a reply; 500 make about 16,000 tokens")
+    parser.add_argument("--memory", action="store_true", help="write each page again, to measure peak memory")
     parser.add_argument("--limit", type=float, default=60, help="seconds to wait for a page to open")
     parser.add_argument("--keep", type=Path, help="a folder to leave the pages in")
     arguments = parser.parse_args()
     if not CHROMIUM:
-        parser.error("Chromium was not found. Put it on PATH or name it in $CHROMIUM.")
-    attempts = simulate_attempts(arguments.problems, TABLE_3)
-    results = simulate_results(attempts)
-    print(f"{arguments.problems} problems, {len(TABLE_3)} strategies, {len(attempts):,} attempts")
-    print(f"{'page':<8}{'build s':>9}{'MB':>8}{'open s':>9}")
-    writers: dict[str, Callable[..., None]] = {"report": write_report, "plain": write_plain}
+        print("Chromium is not on PATH or in $CHROMIUM, so the pages are written and not opened.")
+    strategies = TABLE_3[: arguments.strategies]
     with tempfile.TemporaryDirectory() as folder:
-        for name, write in writers.items():
-            path, start = (arguments.keep or Path(folder)) / f"{name}.html", time.perf_counter()
-            write(path, results, attempts)
-            built, opened = time.perf_counter() - start, seconds_to_open(path, arguments.limit)
-            shown = f"crashed or over {arguments.limit:.0f}" if opened is None else f"{opened:.2f}"
-            print(f"{name:<8}{built:>9.1f}{path.stat().st_size / 1e6:>8.1f} {shown:>8}", flush=True)
+        attempts_file = Path(folder) / "attempts.jsonl"
+        write_rows(
+            attempts_file, simulate_attempts(arguments.problems, strategies, arguments.runs, arguments.sentences)
+        )
+        with attempts_file.open(encoding="utf-8") as lines:
+            results = simulate_results(map(json.loads, lines))
+        size = attempts_file.stat().st_size / 1e6
+        print(f"{arguments.problems:,} problems, {len(strategies)} strategies, {size:,.0f} MB of attempts")
+        for name, writer in {"report": write_report, "plain": write_plain}.items():
+            path, start = (arguments.keep or Path(folder)) / f"{name}.html", time.process_time()
+            write = partial(writer, path, results, attempts_file)
+            write()
+            figures = [f"written in {time.process_time() - start:.1f} CPU s", f"{path.stat().st_size / 1e6:.1f} MB"]
+            if arguments.memory:
+                figures.append(f"peak memory {peak_megabytes(write):.0f} MB")
+            if CHROMIUM:
+                opened = seconds_to_open(path, arguments.limit)
+                too_slow = f"crashed, or took over {arguments.limit:.0f} s to open"
+                figures.append(too_slow if opened is None else f"opened in {opened:.2f} s")
+            print(f"{name}: {', '.join(figures)}", flush=True)
 
 
 if __name__ == "__main__":

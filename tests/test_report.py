@@ -1,17 +1,29 @@
 import base64
+import csv
 import json
+import random
 import re
+import shutil
+import subprocess
+from dataclasses import replace
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
 
 from benchmarks.report import CHROMIUM, chromium, simulate_attempts, simulate_results
-from evaluation.report.charts import draw_charts
-from evaluation.report.maths import split, to_mathml
+from configs.loading import load_config
+from evaluation import run
+from evaluation.finding import interval, points
+from evaluation.report import page as page_module
+from evaluation.report import problems as problems_module
+from evaluation.report.charts import strategy_charts
+from evaluation.report.maths import Typesetter, to_mathml
 from evaluation.report.page import write_report
+from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, TrainingSummary, VariantEffect
+from generation.outputs import write_rows
 
-NO_CHROMIUM = "Chromium is not on PATH or in $CHROMIUM"
 MARKUP = '</script><script>window.ran=1</script><img src="missing.png" onerror="window.ran=1">'
 FORMULAS = r"$\text{<script>window.ran=1</script>}$ $\href{javascript:window.ran=1}{x}$ $\style{color:red}{y}$"
 SUBJECT = "$a_$ <b>\x07代"
@@ -22,131 +34,335 @@ GRADES = {
     "problem-2": ([True, False], [None, False]),
     "problem-3": ([True, False], [None, True]),
 }
+TEXTS = {
+    "problem-0": r"Pens cost $3 and $5. Find $\frac{1}{2}$ of it, not $\frac{1}{$.",
+    "problem-4": "A farmer sells 12 pears to a Café, which pays\xa0\\$5. What is the farmer’s gain?",
+    "problem-5": "A farmer has 3 cows.",
+}
+expect.set_options(timeout=30_000)
+
+
+def write(folder, results, attempts):
+    write_rows(folder / "attempts.jsonl", attempts)
+    write_report(folder / "report.html", results, folder / "attempts.jsonl")
+    return folder / "report.html"
 
 
 def experiment():
-    attempts = simulate_attempts(7, ["original", "top_n:1", "top_n:2", "best_per_instance:1"], runs=2)
+    """A training run with every kind of figure, and with markup wherever a user or a model can put text."""
+    attempts = list(simulate_attempts(13, ["original", "top_n:1", "top_n:2", "selector:2", "best_per_instance:1"], 2))
     for one in attempts:
         one["correct"] = GRADES.get(one["id"], [[True, True]] * 2)[one["strategy"] != "original"][one["run"]]
-        if one["id"] == "problem-0":
-            one["problem"] = r"Pens cost $3 and $5. Find $\frac{1}{2}$ of it, not $\frac{1}{$."
+        one["problem"] = TEXTS.get(one["id"], one["problem"])
         if one["id"] == "problem-6":
             one |= dict.fromkeys(["id", "problem", "answer", "failure"], MARKUP) | {"subject": SUBJECT}
             one |= {"choices": [MARKUP], "gold": [MARKUP], "replies": [MARKUP, f"{FORMULAS} \ud800"]}
-            one["paraphrases"] = [dict.fromkeys(["type", "text", "fault"], MARKUP)]
-    results = simulate_results(attempts) | {"finding": MARKUP, "notes": [MARKUP], "settings": {"key": MARKUP}}
-    other = simulate_attempts(2, ["original"], runs=1)
-    other = [one | {"solver": "other", "subject": None, "level": None} for one in other]
-    results["rows"] += simulate_results(other)["rows"]
+            one |= {"paraphrases": [dict.fromkeys(["type", "text", "fault"], MARKUP)], "variants": [MARKUP]}
+            one["asked"] = [{"variant": MARKUP, "answer": "1"}] * 2
+    results = simulate_results(attempts)
+    results.finding, results.notes, results.warnings, results.settings = MARKUP, [MARKUP], [MARKUP], {"key": MARKUP}
+    for row in results.rows:
+        row.dollars_per_problem, row.median_seconds, row.p95_seconds = 0.00042, 1.25, 14.0
+    _, _, fixed_list, selector, _ = results.rows
+    fixed_list.withheld, fixed_list.failed, fixed_list.failed_calls, fixed_list.retried_calls = True, 2, 7, 31
+    fixed_list.against_accuracy, fixed_list.median_seconds, fixed_list.untimed = 0.513, None, 24
+    selector.picks, selector.left_out, selector.leaked_problems = {"TW": 0.75, "MET": 0.25, MARKUP: 0.1}, 1, 1
+    selector.by_confidence = [ConfidenceLevel(confidence=0.67, share=0.25, attempts=6, accuracy=0.5)]
+    selector.against_voting = AgainstVoting(
+        strategy="self_consistency:3", tokens_per_problem=1350, delta=0.02, ci95=[-0.01, 0.05]
+    )
+    as_comparison = {key: getattr(selector, key) for key in Comparison.__annotations__}
+    results.comparisons = [Comparison(**as_comparison | {"against": "top_n:2"})]
+    effects = {"TW": ("Text Rewriting", 0.04), "MET": ("Notation", 0.01), "IS": ("Added noise", -0.05)}
+    results.variants = [
+        VariantEffect(name=name, title=title, description=MARKUP, problems=90, accuracy=0.5, effect=effect)
+        for name, (title, effect) in effects.items()
+    ]
+    for variant in results.variants:
+        variant.ci95, variant.against = [variant.effect - 0.02, variant.effect + 0.02], "original"
+    results.training = TrainingSummary(
+        kind="selector",
+        base_model=MARKUP,
+        data={"train": "sums.csv, 90 problems"},
+        trained_on=90,
+        monitor="val/accuracy",
+        curves={
+            "val/accuracy": [(0, 0.5), (1, 0.625), (2, 0.6)],
+            "val/accuracy_top_n": [(0, 0.55), (1, 0.55), (2, 0.55)],
+            "train/loss": [(0, 0.7), (1, 0.6), (2, 0.4)],
+        },
+    )
+    other = [one | {"solver": "other", "subject": None, "level": None} for one in simulate_attempts(2, ["original"], 1)]
+    results.rows += simulate_results(other).rows
     return results, attempts + other
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    path = tmp_path_factory.mktemp("report") / "report.html"
-    write_report(path, *experiment())
-    return path
+    return write(tmp_path_factory.mktemp("report"), *experiment())
 
 
-@pytest.fixture
-def browser():
-    """One for each test: while Playwright is open, its event loop keeps any other from running."""
-    if not CHROMIUM:
-        pytest.skip(NO_CHROMIUM)
+@pytest.fixture(scope="module")
+def replay(tmp_path_factory):
+    """A real run on a log with no original, no price and no times. Each variant errs on its own, so voting helps."""
+    folder, rng = tmp_path_factory.mktemp("replay"), random.Random(0)
+    for part, numbers in {"train": range(40), "test": range(40, 280)}.items():
+        rows = ({"id": f"sum {at}&#", "problem": f"What is {at} + {at}?", "answer": str(2 * at)} for at in numbers)
+        write_rows(folder / f"{part}.jsonl", rows)
+    with (folder / "log.csv").open("w", newline="") as file:
+        log = csv.writer(file)
+        log.writerow(["id", "variant", "prediction", "prompt_tokens", "completion_tokens"])
+        for at in range(280):
+            for wrong, variant in enumerate(["brief", "steps", "code", "table", "a$b$"], 1):
+                answer = rng.choices([2 * at, 2 * at + wrong, ""], [60, 35, 5])[0]
+                log.writerow([f"sum {at}&#", variant, answer, 100 * wrong, 20])
+    data = [f"data.train={folder / 'train.jsonl'}", f"data.test={folder / 'test.jsonl'}"]
+    places = [f"data.attempts={folder / 'log.csv'}", f"out_dir={folder}", f"cache_dir={folder / 'cache'}"]
+    run.main(load_config(*data, *places, "wandb.mode=disabled", defaults=getattr(run, "DEFAULTS", ())))
+    return folder / "report.html", json.loads((folder / "results.json").read_text())
+
+
+@pytest.fixture(scope="class")
+def browser(replay):
+    """Playwright's event loop keeps any other from running, so it opens after the replay, and for one class only."""
     with chromium() as browser:
         yield browser
 
 
 @pytest.fixture
-def page(browser, report):
-    """Whatever a test does, the page must ask for nothing and report no error."""
-    page, requests, errors = browser.new_page(offline=True), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text))
-    page.goto(report.as_uri())
-    page.locator("article").first.wait_for()
-    yield page
-    page.close()
-    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+def visit(browser):
+    """Opens a report in a new tab. Whatever a test does, the page must ask for nothing else and report no error."""
+    context, requests, errors = browser.new_context(offline=True), [], []
+    context.on("request", lambda request: requests.append(request.url))
+    context.on("weberror", lambda error: errors.append(error.error))
+    context.on("console", lambda message: errors.append(message.text))
+
+    def open_page(address):
+        page = context.new_page()
+        page.goto(address if isinstance(address, str) else address.as_uri())
+        expect(page.locator("#count")).not_to_have_text("Loading…")
+        return page
+
+    yield open_page
+    context.close()
+    assert not [url for url in requests if not re.fullmatch(r"data:.*|file:.*/report\.html(#.*)?", url)]
     assert not errors
 
 
-def test_problems_are_filtered_searched_and_paged(page):
-    ids = page.locator("article h3")
-    page.click("#next")
-    expect(page.locator("#count")).to_have_text("6–7 of 7")
-    expect(page.locator("#next")).to_be_disabled()
-    page.select_option("#filter", "broken")
-    expect(ids).to_have_text(["problem-1"])
-    page.select_option("#filter", "fixed")
-    expect(ids).to_have_text(["problem-0", "problem-3"])
-    page.fill("#search", "PENS")
-    expect(ids).to_have_text(["problem-0"])
-    page.select_option("#strategy", "top_n:2")
-    page.locator(".run summary", has_text="top_n:2").first.click()
-    expect(page.locator(".attempt h4")).to_have_text(["original", "top_n:2"])
-    expect(page.locator(".paraphrase")).to_have_count(2)
-    page.select_option("#section", "other on maths")
-    expect(page.locator("#count")).to_have_text("No problem matches")
+def cells(page, table, strategy):
+    row = page.locator(f"#results-1 .{table} tr", has=page.locator(f"th code:text-is('{strategy}')"))
+    return [" ".join(text.split()) for text in row.locator("td:not(.plot)").all_inner_texts()]
 
 
-def test_mathematics_is_rendered_and_prices_are_not(page):
-    problem = page.locator("article .text").first
-    expect(problem).to_contain_text("Pens cost $3 and $5.")
-    expect(problem).to_contain_text(r"not $\frac{1}{$.")
-    above, below = (part.bounding_box() for part in problem.locator("math mfrac mn").all())
-    assert above["y"] + above["height"] <= below["y"]
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in $CHROMIUM")
+class TestInABrowser:
+    def test_it_opens_with_the_recorded_recommendation(self, replay, visit):
+        path, results = replay
+        page, [chosen] = visit(path), results["recommendations"]
+        assert chosen["strategy"] != chosen["baseline"] == "best_variant"
+        expect(page.locator("h1")).to_have_text(f"Recommended: {chosen['title']} {chosen['strategy']}")
+        expect(page.locator(".advice")).to_have_text(chosen["advice"])
+        expect(page.locator(".command")).to_have_text(chosen["command"])
+        for figure in (
+            points(chosen["delta"]),
+            interval(chosen["ci95"]),
+            f"{chosen['tokens_per_problem']:,.0f} tokens",
+        ):
+            expect(page.locator(".tiles")).to_contain_text(figure)
+        expect(page.locator(".recommended th code")).to_have_text(chosen["strategy"])
+        expect(page.locator("#strategy")).to_have_value(chosen["strategy"])
+        expect(page.locator(".brand")).to_contain_text("Replay")
+        for row in results["rows"]:
+            expect(page.locator(".guide")).to_contain_text(row["description"])
+        figures = page.locator("#results-1").inner_text()
+        assert "$0" not in figures
+        assert "No price is shown" in figures
+        assert "no recorded time" in figures
+
+    def test_each_count_links_to_that_many_problems(self, replay, visit):
+        page = visit(replay[0])
+        for table, show in (("results", "fixed"), ("results", "broken"), ("checks", "no_answer")):
+            links = page.locator(f".{table} a[href$='show={show}']")
+            counts = [row[show] for row in replay[1]["rows"] if row[show]]
+            assert links.all_inner_texts() == [str(count) for count in counts]
+            for at in (0, -1):
+                links.nth(at).click()
+                expect(page.locator("#count")).to_have_text(re.compile(f" of {counts[at]}$"))
+                expect(page.locator("#count")).to_be_in_viewport()
+
+    def test_the_view_survives_a_reload_a_shared_link_and_going_back(self, replay, visit):
+        page = visit(replay[0])
+        page.select_option("#strategy", "variant:a$b$")
+        page.select_option("#show", "unchanged")
+        page.locator("#search").press_sequentially("what 1")
+        page.click("#next")
+        expect(page.locator("#count")).to_contain_text("11–20 of")
+        ids = page.locator("article h3").all_inner_texts()
+
+        def check(page):
+            expect(page.locator("article h3")).to_have_text(ids)
+            for control, value in {"#strategy": "variant:a$b$", "#show": "unchanged", "#search": "what 1"}.items():
+                expect(page.locator(control)).to_have_value(value)
+
+        page.reload()
+        check(page)
+        check(visit(page.url))
+        page.select_option("#strategy", "fixed_cascade")
+        page.go_back()
+        check(page)
+        page.locator("article h3 a").nth(3).click()
+        shared = visit(page.url)
+        expect(shared.locator("article h3")).to_have_text([ids[3]])
+        expect(shared.locator("article h3")).to_be_in_viewport()
+        expect(shared.locator(".attempt h4")).to_have_text(["best_variant", "variant:a$b$"])
+        shared.click("#all")
+        check(shared)
+
+    def test_a_mangled_address_shows_the_nearest_view(self, report, visit):
+        page = visit(f"{report.as_uri()}#problems?table=9&strategy=gone&against=&show=%&page=99")
+        expect(page.locator("#count")).to_have_text("11–13 of 13")
+
+    def test_problems_are_filtered_searched_and_paged(self, report, visit):
+        page = visit(report)
+        ids = page.locator("article h3")
+        page.press("#next", "Enter")
+        expect(page.locator("#count")).to_have_text("11–13 of 13")
+        expect(page.locator("#next")).to_be_disabled()
+        expect(page.locator("#next")).to_be_focused()
+        assert page.locator("#count").bounding_box()["y"] - page.locator("#search").bounding_box()["y"] < 100
+        for show, numbers in {"broken": [1], "fixed": [0, 3], "failed": [2, 3]}.items():
+            page.select_option("#show", show)
+            expect(ids).to_have_text([f"problem-{number}" for number in numbers])
+        page.select_option("#show", "all")
+        for words in ("farmer pears", "cafe", "pays $5", "FARMER'S", '"farmer sells"'):
+            page.fill("#search", "farmer")
+            expect(ids).to_have_text(["problem-4", "problem-5"])
+            page.fill("#search", words)
+            expect(ids).to_have_text(["problem-4"])
+        page.select_option("#strategy", "top_n:2")
+        page.locator(".run summary", has_text="top_n:2").first.click()
+        expect(page.locator(".attempt h4")).to_have_text(["original", "top_n:2"])
+        expect(page.locator(".paraphrase .tag")).to_have_text(["Notation", "SBS"])
+        page.select_option("#table", label="other on maths")
+        expect(page.locator("#count")).to_have_text("No problem matches")
+
+    def test_a_training_run_shows_its_training_costs_and_doubts(self, report, visit):
+        page = visit(report)
+        assert page.locator("main").inner_text().startswith("Warning.")
+        for words in ("sums.csv, 90 problems", "62.5% at epoch 1", "Never picked: IS"):
+            expect(page.locator("#training")).to_contain_text(words)
+        expect(page.locator(".picks tr").first).to_have_text(re.compile(r"Text Rewriting\s*75.0%"))
+        expect(page.locator("#effects")).to_contain_text("one helps: Text Rewriting. One hurts: Added noise.")
+        accuracy, _, _, verdict, *_ = cells(page, "results", "top_n:2")
+        assert accuracy.endswith("baseline 51.3% on the same problems")
+        assert verdict == "withheld"
+        assert cells(page, "checks", "top_n:2")[3:6] == ["2", "7", "31"]
+        assert cells(page, "costs", "original") == ["1.0", "100", "350", "$0.00042", "1.25 s", "14 s"]
+        assert cells(page, "costs", "top_n:2")[-1] == "no time recorded"
+        assert cells(page, "voting", "selector:2")[1:] == ["self_consistency:3", "1,350", "+2.0", "-1.0 to +5.0"]
+        expect(page.locator(".confidence tbody tr")).to_have_text(re.compile(r"0.67\s*25.0% \(6\)\s*50.0%"))
+        expect(page.locator(".results tr", has_text="best_per_instance")).to_contain_text("uses the gold answer")
+
+    def test_mathematics_is_typeset_and_prices_and_markup_stay_text(self, report, visit):
+        page = visit(report)
+        problem = page.locator("article .text").first
+        expect(problem).to_contain_text("Pens cost $3 and $5.")
+        expect(problem).to_contain_text(r"not $\frac{1}{$.")
+        above, below = (part.bounding_box() for part in problem.locator("math mfrac mn").all())
+        assert above["y"] + above["height"] <= below["y"]
+        page.get_by_role("link", name=MARKUP).click()
+        expect(page.locator("article h3")).to_have_text([MARKUP])
+        expect(page.locator(".reply > .text").first).to_have_text(MARKUP)
+        expect(page.locator(".reply mtext").first).to_have_text("<script>window.ran=1</script>")
+        expect(page.locator("article")).to_contain_text(SUBJECT)
+        expect(page.locator("h1")).to_have_text(MARKUP)
+        assert page.locator("main script, [onerror], .text :is(img, b, [href], [style])").count() == 0
+        assert page.evaluate("window.ran") is None
+
+    def test_a_narrow_window_keeps_the_names_in_view(self, report, visit):
+        page = visit(report)
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        name, price = (page.locator("#results-1 .results tbody tr").first.locator("> *").nth(at) for at in (0, -1))
+        price.scroll_into_view_if_needed()
+        expect(price).to_be_in_viewport()
+        expect(name).to_be_in_viewport(ratio=0.9)
+        assert page.locator("img").evaluate_all("images => images.map(one => one.naturalWidth > 0)") == [True] * 4
+
+    def test_printed_tables_keep_every_column(self, report, visit, tmp_path):
+        page = visit(report)
+        page.pdf(path=tmp_path / "report.pdf", format="A4")
+        page.emulate_media(media="print")
+        width = 703  # A4 within the page's margins, in CSS pixels
+        page.set_viewport_size({"width": width, "height": 1000})
+        assert (
+            max(page.locator("th, td").evaluate_all("all => all.map(one => one.getBoundingClientRect().right)"))
+            <= width
+        )
+        if not shutil.which("pdftotext"):
+            pytest.skip("The tables fit, but there is no pdftotext to read the printed page")
+        printed = subprocess.check_output(["pdftotext", "-layout", tmp_path / "report.pdf", "-"], text=True)
+        assert re.search(r" +".join(map(re.escape, cells(page, "costs", "original"))), printed)
+        assert re.search(r" +".join(map(re.escape, cells(page, "results", "top_n:1")[1:])), printed)
+
+    def test_long_replies_keep_their_ends_and_say_what_is_left_out(self, visit, tmp_path, monkeypatch):
+        monkeypatch.setattr(page_module, "MAX_BYTES", 100_000)
+        attempts = list(simulate_attempts(4, ["original", "top_n:1"], runs=1, sentences=500))
+        page = visit(f"{write(tmp_path, simulate_results(attempts), attempts).as_uri()}#problems?problem=problem-3")
+        expect(page.locator("#left-out")).to_contain_text("In 4 of the problems, the middle of a long text is left out")
+        reply = page.locator(".reply > .text").first
+        expect(reply).to_contain_text(attempts[3]["replies"][0][:60])
+        expect(reply).to_contain_text(re.compile(r"characters are left to attempts.jsonl.*The answer is", re.DOTALL))
+
+    def test_problems_without_room_keep_their_verdicts(self, visit, tmp_path, monkeypatch):
+        monkeypatch.setattr(page_module, "MAX_BYTES", 100_000)
+        attempts = list(simulate_attempts(60, ["original", "top_n:1"], runs=1))
+        page = visit(f"{write(tmp_path, simulate_results(attempts), attempts).as_uri()}#problems?problem=problem-59")
+        expect(page.locator("#left-out")).to_contain_text("have their verdicts but not their replies")
+        expect(page.locator(".run")).to_contain_text(f"top_n:1: {'right' if attempts[-1]['correct'] else 'wrong'}")
 
 
-def test_markup_stays_text(page):
-    page.fill("#search", "onerror")
-    expect(page.locator("article h3")).to_have_text([MARKUP])
-    page.locator(".run summary").first.click()
-    expect(page.locator(".reply .text").first).to_have_text(MARKUP)
-    expect(page.locator(".reply mtext").first).to_have_text("<script>window.ran=1</script>")
-    expect(page.locator("article")).to_contain_text(SUBJECT)
-    expect(page.locator("h1")).to_have_text(MARKUP)
-    assert page.locator("main script, header script, [onerror], article :is(img, b, [href], [style])").count() == 0
-    assert page.evaluate("window.ran") is None
+@pytest.mark.parametrize(
+    ("problems", "problem_length", "reply_length", "said"),
+    [
+        (3, 100, 1000, None),
+        (3, 100, 100_000, "In 3 of the problems, the middle"),
+        (3, 100_000, 100, "The search reads only the start and end"),
+        (600, 300, 100, "of the 600 problems are listed"),
+    ],
+)
+def test_the_page_keeps_to_its_size(tmp_path, monkeypatch, problems, problem_length, reply_length, said):
+    monkeypatch.setattr(page_module, "MAX_BYTES", 120_000)
+    attempts, rng = list(simulate_attempts(problems, ["original"], runs=1, sentences=0)), random.Random(0)
+    for one in attempts:
+        one["problem"], one["replies"] = (
+            rng.randbytes(problem_length // 2).hex(),
+            [rng.randbytes(reply_length // 2).hex()],
+        )
+    page = write(tmp_path, simulate_results(attempts), attempts).read_text()
+    assert len(page.encode()) < 125_000
+    assert said in page if said else 'id="left-out"' not in page
 
 
-def test_table_and_charts_fit_a_narrow_window(page):
-    page.set_viewport_size({"width": 360, "height": 700})
-    expect(page.locator(".results tr", has_text="best_per_instance")).to_contain_text("hindsight bound")
-    expect(page.locator(".results tr", has_text="original").first).not_to_contain_text("unclear")
-    drawn = page.locator("#results-1 img").evaluate_all("images => images.map(one => one.naturalWidth > 0)")
-    assert drawn == [True] * 5
-    assert page.locator("#results-2 img").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+def test_typesetting_stops_at_its_budget_and_the_page_says_so(tmp_path, monkeypatch):
+    assert list(Typesetter(3).split("$x^2$ and $y^2$")) == ["", to_mathml("x^2"), " and $y^2$"]
+    monkeypatch.setattr(problems_module, "REPLY_LATEX", 10)
+    attempts = list(simulate_attempts(2, ["original"], runs=1))
+    assert "as it was written, in LaTeX" in write(tmp_path, simulate_results(attempts), attempts).read_text()
 
 
 def test_same_input_gives_the_same_bytes(report, tmp_path):
-    write_report(tmp_path / "again.html", *experiment())
-    assert (tmp_path / "again.html").read_bytes() == report.read_bytes()
+    assert write(tmp_path, *experiment()).read_bytes() == report.read_bytes()
 
 
-@pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
-def test_a_real_run_opens_and_its_filters_agree_with_its_table(project):
-    project.add("test", 12)
-    project.run("evaluation.run", "strategies=[top_n:2]")
-    row = json.loads((project.out / "results.json").read_text())["rows"][1]
-    with chromium() as browser, browser.new_page(offline=True) as page:
-        page.goto((project.out / "report.html").as_uri())
-        for change in ("fixed", "broken"):
-            page.select_option("#filter", change)
-            count = f" of {row[change]}$" if row[change] else "No problem matches"
-            expect(page.locator("#count")).to_have_text(re.compile(count))
-
-
-def test_heat_map_shows_the_types_and_keeps_subjects_as_text():
-    attempts = simulate_attempts(2, ["original", "paraphrases_only:TW", "selector"], runs=1)
-    attempts = [one | {"subject": one["subject"].replace("Algebra", SUBJECT), "level": None} for one in attempts]
-    chart = draw_charts(simulate_results(attempts)["rows"])[-1]
-    labels = set(ElementTree.fromstring(base64.b64decode(chart.source.split(",")[1])).itertext())
-    assert chart.title == "Type by subject"
-    assert {"original", "paraphrases_only:TW", "$a_$ <b> 代"} <= labels
-    assert "selector" not in labels
+def test_names_in_a_chart_stay_text_and_apart_even_where_points_coincide():
+    [row] = simulate_results(simulate_attempts(2, ["original"], runs=1)).rows
+    rows = [replace(row, strategy=f"{at}{SUBJECT}") for at in range(24)]
+    [chart] = strategy_charts(rows, None)
+    texts = ElementTree.fromstring(base64.b64decode(chart.source.split(",")[1])).iterfind(".//{*}text")
+    heights = {text.text: float(text.get("y")) for text in texts if "代" in text.text}
+    assert set(heights) == {f"{at}$a_$ <b> 代" for at in range(24)}
+    assert all(lower - upper > 8 for upper, lower in pairwise(sorted(heights.values())))
 
 
 @pytest.mark.parametrize(
@@ -164,7 +380,7 @@ def test_heat_map_shows_the_types_and_keeps_subjects_as_text():
     ],
 )
 def test_formulas_are_found(text, latex, block):
-    assert [piece for piece in split(text) if not isinstance(piece, str)] == [to_mathml(latex, block)]
+    assert [piece for piece in Typesetter(10**6).split(text) if not isinstance(piece, str)] == [to_mathml(latex, block)]
 
 
 @pytest.mark.parametrize(
@@ -186,4 +402,8 @@ def test_formulas_are_found(text, latex, block):
     ids=lambda text: text[:20],
 )
 def test_prices_and_bad_latex_stay_text(text):
-    assert list(split(text)) == [text]
+    assert list(Typesetter(10**6).split(text)) == [text]
+
+
+def test_formulas_too_long_to_convert_use_little_of_the_budget():
+    assert list(Typesetter(5000).split("$" + "x+" * 5000 + "x$ $y$"))[1] == to_mathml("y")

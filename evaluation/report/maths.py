@@ -3,7 +3,6 @@
 import html
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -48,19 +47,35 @@ FORMULA = re.compile(
 )
 
 
-def split(text: str) -> Iterator[str | Tree]:
-    """The text as plain stretches and formulas. LaTeX that cannot be read stays as it was written."""
-    start = 0
-    for match in FORMULA.finditer(text):
-        kind = match.lastgroup
-        if kind and (tree := to_mathml(match[kind], kind.startswith("block"))):
-            yield text[start : match.start()].replace(r"\$", "$")
-            yield tree
-            start = match.end()
-    yield text[start:].replace(r"\$", "$")
+class Typesetter:
+    """Converts each distinct formula once. That is slow, so it stops after `budget` characters of LaTeX."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._trees: dict[tuple[str, bool], Tree | None] = {}
+        self.has_skipped = False
+
+    def split(self, text: str) -> Iterator[str | Tree]:
+        """The text as plain stretches and formulas. LaTeX that cannot be read stays as it was written."""
+        start = 0
+        for match in FORMULA.finditer(text) if "$" in text or "\\" in text else ():
+            kind = match.lastgroup
+            if kind and self._budget <= 0:
+                self.has_skipped = True
+                break
+            if kind and (tree := self.convert(match[kind], kind.startswith("block"))):
+                yield text[start : match.start()].replace(r"\$", "$")
+                yield tree
+                start = match.end()
+        yield text[start:].replace(r"\$", "$")
+
+    def convert(self, latex: str, block: bool = False) -> Tree | None:
+        if (latex, block) not in self._trees and self._budget > 0:
+            self._budget -= min(len(latex), MAX_LENGTH)
+            self._trees[latex, block] = to_mathml(latex, block)
+        return self._trees.get((latex, block))
 
 
-@lru_cache(maxsize=4096)
 def to_mathml(latex: str, block: bool = False) -> Tree | None:
     if len(latex) > MAX_LENGTH or EXPANDING.search(latex):
         return None

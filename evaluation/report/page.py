@@ -3,37 +3,39 @@
 import base64
 import hashlib
 import json
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from evaluation.finding import interval, points
-from evaluation.report.charts import draw_charts, is_hindsight
-from evaluation.report.problems import pack_attempts
+from evaluation.finding import BASELINES, dollars, interval, points, remarks, seconds
+from evaluation.report.charts import training_charts
+from evaluation.report.problems import pack_problems
+from evaluation.report.tables import Scale, arrange_tables
 from evaluation.results import Results
 from generation.outputs import output_file
+from generation.strategies.methods import METHODS
+
+MAX_BYTES = 24_000_000  # with room to spare below 25 MB, the most that many mail servers take
 
 
-def write_report(path: Path, found: Results, attempts_file: Path) -> None:
-    results = found.as_json()
-    with attempts_file.open(encoding="utf-8") as lines:
-        attempts = [json.loads(line) for line in lines]
-    sections: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for row in results["rows"]:
-        sections.setdefault((row["solver"], row["benchmark"]), []).append(row)
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"points": points, "interval": lambda row: interval(row["ci95"]), "commas": "{:,.0f}".format}
-    environment.tests["hindsight"] = is_hindsight
-    css, script = _asset("page.css"), _asset("browser.js")
-    index, blobs = pack_attempts(attempts)
-    page = environment.from_string(_asset("page.html.jinja")).generate(
+def write_report(path: Path, results: Results, attempts_file: Path) -> None:
+    """The figures are always whole, and the problems get the room that they leave."""
+    environment = _environment()
+    figures = environment.get_template("figures.html.jinja").render(
         results=results,
-        sections=[(*pair, rows, draw_charts(rows)) for pair, rows in sections.items()],
-        settings=json.dumps(results["settings"], indent=2, ensure_ascii=False, default=str),
-        index=index,
-        blobs=blobs,
+        tables=arrange_tables(results),
+        training_charts=training_charts(results.training) if results.training else [],
+    )
+    settings = environment.filters["escape"](json.dumps(results.settings, indent=2, ensure_ascii=False, default=str))
+    css, script = _asset("page.css"), _asset("browser.js")
+    used = sum(len(part.encode(errors="backslashreplace")) for part in (figures, settings, css, script))
+    page = environment.get_template("page.html.jinja").generate(
+        results=results,
+        figures=figures,
+        problems=pack_problems(results, attempts_file, MAX_BYTES - used),
+        settings=settings,
         css=css,
         script=script,
         policy=f"default-src 'none'; img-src data:; style-src {_hash(css)}; script-src {_hash(script)}; "
@@ -41,6 +43,18 @@ def write_report(path: Path, found: Results, attempts_file: Path) -> None:
     )
     with output_file(path) as file:
         file.writelines(page)
+
+
+@cache
+def _environment() -> Environment:
+    """It is kept, since compiling the templates takes longer than filling them in."""
+    environment = Environment(
+        loader=FunctionLoader(_asset), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {one.__name__: one for one in (dollars, interval, points, remarks, seconds)}
+    environment.filters |= {"commas": "{:,.0f}".format, "percent": "{:.1%}".format}
+    environment.globals |= {"Scale": Scale, "BASELINES": BASELINES, "METHODS": METHODS}
+    return environment
 
 
 def _asset(name: str) -> str:

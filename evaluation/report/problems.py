@@ -1,77 +1,197 @@
-"""Packs attempts for the browser: a small index, and a blob a problem that is opened only when shown."""
+"""Packs the problems and their attempts for the page's browser, in a given number of bytes.
+
+There is one index, which is enough to filter and search, and a block of details for each problem, which the browser
+unpacks only when it shows that problem. Where room is short, the middles of the longest texts go first, then the
+details of the last problems, and only then the last problems themselves.
+"""
 
 import base64
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from evaluation.report.maths import Tree, split, to_mathml
+from evaluation.report.attempt_index import AttemptRow, IndexedProblem, index_attempts
+from evaluation.report.maths import Tree, Typesetter
+from evaluation.results import Results
 
-Attempt = dict[str, Any]
-ByStrategy = dict[str, list[Attempt]]
-
-
-def pack_attempts(attempts: Iterable[Attempt]) -> tuple[str, list[str]]:
-    """The index, which is enough to filter and search, and the blobs it refers to by position."""
-    sections: dict[tuple[str, str], dict[str, ByStrategy]] = {}
-    for attempt in attempts:
-        problems = sections.setdefault((attempt["solver"], attempt["benchmark"]), {})
-        problems.setdefault(attempt["id"], {}).setdefault(attempt["strategy"], []).append(attempt)
-    index: list[dict[str, Any]] = []
-    blobs: list[str] = []
-    for (solver, benchmark), problems in sections.items():
-        entries = [_entry(problem, at) for at, problem in enumerate(problems.values(), len(blobs))]
-        strategies = list(dict.fromkeys(name for problem in problems.values() for name in problem))
-        index.append({"name": f"{solver} on {benchmark}", "strategies": strategies, "problems": entries})
-        blobs += [_compress(_details(problem)) for problem in problems.values()]
-    return _compress(index), blobs
+MAX_PROBLEMS = 20_000
+SHORTEST = 600  # a text is never shortened to fewer characters
+CHARACTERS_PER_BYTE = 4  # a hopeful first guess at how well text packs
+# Characters of distinct LaTeX to typeset. Problems have a budget of their own, so that replies cannot use it up.
+PROBLEM_LATEX, REPLY_LATEX = 100_000, 150_000
 
 
-def _entry(problem: ByStrategy, blob: int) -> dict[str, Any]:
-    first = next(iter(problem.values()))[0]
-    changes = {name: _change(runs, problem.get("original", [])) for name, runs in problem.items()}
-    return {key: first[key] for key in ("id", "problem", "subject", "level")} | {"changes": changes, "blob": blob}
+@dataclass
+class PackedProblems:
+    """The packed data, and the counts with which the page says what it leaves to attempts.jsonl."""
+
+    total: int
+    listed: int = 0
+    index: str = ""
+    details: list[str] = field(default_factory=list)  # for the first of the listed problems
+    shortened: int = 0  # problems with a text whose middle is left out
+    is_search_partial: bool = False
+    has_raw_latex: bool = False
 
 
-def _change(runs: list[Attempt], original: list[Attempt]) -> int:
-    """Above zero if the problem was fixed and below if broken, over the runs that both had graded."""
-    before = {one["run"]: one["correct"] for one in original if one["correct"] is not None}
-    paired = (one for one in runs if one["correct"] is not None and one["run"] in before)
-    return sum(int(one["correct"]) - int(before[one["run"]]) for one in paired)
+def pack_problems(results: Results, attempts_file: Path, room: int) -> PackedProblems:
+    with attempts_file.open("rb") as file:
+        tables = index_attempts(file)
+        packed = PackedProblems(total=sum(map(len, tables.values())))
+        listed = _pack_index(packed, results, tables, room // 3)
+        room -= len(packed.index)
+        typesetters = Typesetter(PROBLEM_LATEX), Typesetter(REPLY_LATEX)
+        size_left = sum(problem.size for problem in listed)
+        for done, problem in enumerate(listed):
+            share = max(room // (len(listed) - done), room * problem.size // size_left)
+            block, is_shortened = _Details(problem.read_attempts(file), *typesetters).pack(share)
+            room, size_left = room - len(block) - 1, size_left - problem.size
+            if room < 0:
+                break
+            packed.details.append(block)
+            packed.shortened += is_shortened
+    packed.has_raw_latex = any(one.has_skipped for one in typesetters)
+    return packed
 
 
-def _details(problem: ByStrategy) -> dict[str, Any]:
-    """Strategies and runs repeat texts and formulas, so each is stored once and referred to by number."""
-    texts: dict[str, int] = {}
-    formulas: dict[Tree, int] = {}
+def _pack_index(
+    packed: PackedProblems, results: Results, tables: dict[tuple[str, str], list[IndexedProblem]], room: int
+) -> list[IndexedProblem]:
+    """Sets the index, and gives the problems that it lists. The tables take turns, so that each gets some details."""
+    by_turn = [
+        (turn, number, problem)
+        for number, table in enumerate(results.tables())
+        for turn, problem in enumerate(tables.get(table, []))
+    ]
+    listed = sorted(by_turn, key=lambda entry: entry[:2])[:MAX_PROBLEMS]
+    limit = _length_limit([len(problem.text) for *_, problem in listed], room * CHARACTERS_PER_BYTE)
+    while True:
+        entries = [
+            {"table": number, "id": one.id, "about": one.about, "verdicts": one.verdicts, "marked": one.marked}
+            | {"text": " … ".join(_ends(one.text, limit))}
+            for _, number, one in listed
+        ]
+        titles = {variant.name: variant.title for variant in results.variants}
+        packed.index = _compress({"tables": _describe_tables(results), "variants": titles, "problems": entries})
+        if len(packed.index) <= room or not listed:
+            break
+        if limit > SHORTEST:
+            limit = max(SHORTEST, limit // 2)
+        else:
+            listed = listed[: len(listed) // 2]
+    packed.listed = len(listed)
+    packed.is_search_partial = any(len(problem.text) > limit for *_, problem in listed)
+    return [problem for *_, problem in listed]
 
-    def text(content: str) -> int:
-        return texts.setdefault(content, len(texts))
 
-    def answer(content: str) -> int:
-        is_latex = any(sign in content for sign in "\\^") and to_mathml(content)
-        return text(rf"\({content}\)" if is_latex and "$" not in content.replace(r"\$", "") else content)
+def _describe_tables(results: Results) -> list[dict[str, Any]]:
+    recommended = {(one.solver, one.benchmark): one.strategy for one in results.recommendations}
+    described = []
+    for table, rows in results.tables().items():
+        others = [row.strategy for row in rows if not row.is_baseline] or [rows[0].strategy]
+        described.append(
+            {
+                "name": " on ".join(table),
+                "baseline": rows[0].against,
+                "first_shown": recommended[table] if recommended.get(table) in others else others[0],
+                "strategies": [[row.strategy, row.title] for row in rows],
+                # A log of verdicts alone records no answer at all, and there none is missing.
+                "misses_answers": [row.strategy for row in rows if row.no_answer],
+            }
+        )
+    return described
 
-    def run(attempt: Attempt) -> dict[str, Any]:
-        return {key: attempt[key] for key in ("run", "correct", "failure", "cut_off", "leaked")} | {
-            "answer": None if attempt["answer"] is None else answer(attempt["answer"]),
-            "paraphrases": [one | {"text": text(one["text"])} for one in attempt["paraphrases"]],
-            "replies": [text(reply) for reply in attempt["replies"]],
+
+class _Details:
+    """One problem's attempts. Strategies and runs repeat texts, so each is stored once and referred to by number."""
+
+    def __init__(self, attempts: Sequence[AttemptRow], for_problem: Typesetter, for_replies: Typesetter) -> None:
+        self._texts: dict[str, tuple[int, Typesetter]] = {}
+        self._for_replies = for_replies
+        runs: dict[str, list[dict[str, Any]]] = {}
+        self._content = {
+            "problem": self._text(attempts[0]["problem"], for_problem),
+            "choices": [self._text(choice, for_problem) for choice in attempts[0]["choices"]],
+            "gold": [self._answer(gold, for_problem) for gold in attempts[0]["gold"]],
+            "runs": runs,
+        }
+        for attempt in attempts:
+            runs.setdefault(attempt["strategy"], []).append(self._run(attempt))
+
+    def pack(self, room: int) -> tuple[str, bool]:
+        """The packed details, and whether a text was shortened. They outgrow `room` if no text can be shorter."""
+        lengths, characters = [len(text) for text in self._texts], room * CHARACTERS_PER_BYTE
+        while True:
+            limit = _length_limit(lengths, characters)
+            block = _compress(self._content | self._typeset(limit))
+            if len(block) <= room or limit == SHORTEST:
+                return block, limit < max(lengths)
+            characters = int(0.9 * room / len(block) * sum(min(length, limit) for length in lengths))
+
+    def _text(self, content: str, typesetter: Typesetter) -> int:
+        return self._texts.setdefault(content, (len(self._texts), typesetter))[0]
+
+    def _answer(self, content: str | None, typesetter: Typesetter) -> int | None:
+        """An answer is often bare LaTeX, without the marks that set a formula apart in a text."""
+        if content is None:
+            return None
+        is_latex = ("\\" in content or "^" in content) and "$" not in content.replace(r"\$", "")
+        return self._text(rf"\({content}\)" if is_latex and typesetter.convert(content) else content, typesetter)
+
+    def _run(self, attempt: AttemptRow) -> dict[str, Any]:
+        typesetter = self._for_replies
+        replies = [
+            {
+                "text": self._text(reply, typesetter),
+                "variant": asked["variant"] if asked["variant"] in attempt["variants"] else None,
+                "answer": self._answer(asked["answer"], typesetter),
+            }
+            for reply, asked in zip(attempt["replies"], attempt["asked"], strict=True)
+        ]
+        return {key: attempt[key] for key in ("cut_off", "leaked", "confidence")} | {
+            "answer": self._answer(attempt["answer"], typesetter),
+            "failure": self._text(attempt["failure"], typesetter) if attempt["failure"] else None,
+            "paraphrases": [one | {"text": self._text(one["text"], typesetter)} for one in attempt["paraphrases"]],
+            "replies": replies,
         }
 
-    def pieces(content: str) -> list[str | int]:
-        return [one if isinstance(one, str) else formulas.setdefault(one, len(formulas)) for one in split(content)]
+    def _typeset(self, limit: int) -> dict[str, Any]:
+        """Each text becomes a list of plain stretches, numbers of formulas, and at most one gap."""
+        formulas: dict[Tree, int] = {}
 
-    first = next(iter(problem.values()))[0]
-    details = {
-        "problem": text(first["problem"]),
-        "choices": [text(choice) for choice in first["choices"]],
-        "gold": [answer(gold) for gold in first["gold"]],
-        "runs": {name: [run(attempt) for attempt in runs] for name, runs in problem.items()},
-    }
-    return details | {"texts": [pieces(content) for content in texts], "formulas": list(formulas)}
+        def pieces(part: str, typesetter: Typesetter) -> list[Any]:
+            split = typesetter.split(part)
+            return [one if isinstance(one, str) else formulas.setdefault(one, len(formulas)) for one in split]
+
+        texts = []
+        for text, (_, typesetter) in self._texts.items():
+            start, *ends = _ends(text, limit)
+            texts.append(pieces(start, typesetter))
+            for end in ends:
+                texts[-1] += [{"gap": len(text) - len(start) - len(end)}, *pieces(end, typesetter)]
+        return {"texts": texts, "formulas": list(formulas)}
+
+
+def _length_limit(lengths: Sequence[int], characters: int) -> int:
+    """The greatest length to which texts can be cut so that they have about this many characters together."""
+    for done, length in enumerate(sorted(lengths)):
+        if length > (even_share := characters // (len(lengths) - done)):
+            return max(SHORTEST, even_share)
+        characters -= length
+    return max([SHORTEST, *lengths])
+
+
+def _ends(text: str, limit: int) -> list[str]:
+    """The whole text or, if it is too long, its start and its end, where the answer is."""
+    if len(text) <= limit:
+        return [text]
+    end = text[-(limit // 2) :]
+    # Starting at a new line, where one is near, keeps clear of the middle of a formula.
+    return [text[: limit // 2], end[end.find("\n", 0, len(end) // 2) + 1 :]]
 
 
 def _compress(content: Any) -> str:
-    return base64.b64encode(zlib.compress(json.dumps(content, separators=(",", ":")).encode())).decode()
+    return base64.b64encode(zlib.compress(json.dumps(content, separators=(",", ":")).encode(), level=4)).decode()
