@@ -95,13 +95,13 @@ def test_refusals_that_are_not_about_the_rate_do_not_bring_calls_to_a_halt(share
 
 async def call(window, answer):
     """Tells whether the answer came in time."""
-    async with window.slot():
+    async with window.slot() as flight:
         try:
-            async with window.timed() as sent:
+            async with window.timed(flight):
                 await answer()
         except TimeoutError:
             return False
-        window.note_reply(sent, extend_others=True)
+        window.note_reply(flight, extend_others=True)
         return True
 
 
@@ -116,7 +116,7 @@ def test_a_slow_queue_is_not_abandoned_and_is_given_fewer_calls():
         return sum(answered), queue.started, window.size, now()
 
     answered, started, size, seconds = in_no_time(run())
-    assert answered == started == 300 and size <= 32 and seconds < 76
+    assert answered == started == 300 and 16 <= size <= 32 and seconds < 76
 
 
 def test_the_window_falls_when_all_calls_are_slowed_but_not_for_one_that_hangs():

@@ -27,59 +27,50 @@ class Client:
     """A connection pool to one server. It makes no retries, and leaves the time limit of a try to its caller."""
 
     def __init__(self, url: str, key: str, model: str, connections: int) -> None:
+        address, _, query = url.partition("?")
+        address, version = address.rstrip("/").removesuffix("/chat/completions"), parse_qs(query).get("api-version")
         try:
-            transport = openai.DefaultAioHttpClient(
+            self._http = openai.DefaultAioHttpClient(
                 limits=httpx2.Limits(max_connections=connections),
                 mounts={f"all://{host}": None for host in LOOPBACK},
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+                follow_redirects=not version,  # a redirect to another host drops Authorization, but not Azure's header
             )
         except (ValueError, OSError) as error:
             raise UserError(
                 f"Cannot set up connections ({type(error).__name__}). Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, "
                 "SSL_CERT_FILE and SSL_CERT_DIR in the environment."
             ) from None
-        options: dict[str, Any] = {
-            "api_key": key or "none",  # left empty, the package would take a key from the environment
-            "max_retries": 0,
-            "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            "http_client": transport,
-        }
-        address, _, query = url.partition("?")
-        address = address.rstrip("/").removesuffix("/chat/completions")
+        # Given no key, the package would look for one in the environment.
+        options: dict[str, Any] = {"api_key": key or "none", "http_client": self._http}
         self._client: openai.AsyncOpenAI
-        if version := parse_qs(query).get("api-version"):
+        if version:
             self._client = openai.AsyncAzureOpenAI(base_url=_azure(address, model), api_version=version[0], **options)
         else:
             self._client = openai.AsyncOpenAI(base_url=address, **options)
-        self._options: Any = {} if key else {"headers": {"Authorization": openai.omit}}
+        # The address and headers are worked out once. `chat.completions.create` would do so for each call, and build
+        # typed models, which together take more processor time than a few hundred calls a second can spare.
+        headers = self._client.default_headers | (self._client.auth_headers if key else {})
+        headers["Accept-Encoding"] = "gzip"
+        self._headers = httpx2.Headers(
+            {name: value for name, value in headers.items() if isinstance(value, str) and "Stainless" not in name}
+        )
+        self._models_url, self._chat_url = (
+            self._client.base_url.join(path + (f"?{query}" if query else "")) for path in ("models", "chat/completions")
+        )
 
     async def list_models(self) -> Response:
         with _network_failures():
-            try:
-                return _read(await self._client.get("models", cast_to=httpx2.Response, options=self._options))
-            except openai.APIStatusError as error:
-                return _read(error.response)
+            return _read(await self._http.get(self._models_url, headers=self._headers))
 
     async def chat(self, body: Mapping[str, Any], on_text: Callable[[str], None] | None = None) -> Response:
         """Posts a chat request. With `on_text` the reply is streamed, and comes back as if it had not been."""
-        # Bodies stay plain JSON: the package's typed models cost more than the rest of a call, and servers bend them.
         content = json.dumps({**body, **STREAM_FIELDS} if on_text else body).encode()
+        request = httpx2.Request("POST", self._chat_url, headers=self._headers, content=content)
         with _network_failures():
+            response = await self._http.send(request, stream=True)
             try:
-                response = await self._client.post(
-                    "chat/completions",
-                    cast_to=httpx2.Response,
-                    content=content,
-                    options=self._options,
-                    stream=on_text is not None,
-                    stream_cls=openai.AsyncStream[Any],
-                )
-            except openai.APIStatusError as error:
-                return _read(error.response)
-            assert isinstance(response, httpx2.Response)
-            if on_text is None:
-                return _read(response)
-            try:
-                if "text/event-stream" in response.headers.get("content-type", ""):
+                if on_text and response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
                     return await self._read_stream(response, on_text)
                 await response.aread()
                 return _read(response)
@@ -117,7 +108,7 @@ def _azure(address: str, model: str) -> str:
 
 
 def _read(response: httpx2.Response) -> Response:
-    return Response(response.status_code, response.text, response.headers)
+    return Response(response.status_code, response.content.decode(errors="replace"), response.headers)
 
 
 @contextmanager

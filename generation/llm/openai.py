@@ -96,19 +96,19 @@ class OpenAIBackend:
                 raise
 
     async def _try(self, request: Request) -> Reply:
-        async with self._window.slot():
+        async with self._window.slot() as flight:
             if self._is_down:
                 await self._test_server(request)
             # A client would rather hear of a rate limit than stand in a queue.
             number = None if request.client_waits else await self._limiter.take_turn()
             try:
-                reply = await self._endpoint.ask(request, self._window.timed)
+                reply = await self._endpoint.ask(request, partial(self._window.timed, flight))
             except (RateLimited, TryFailed) as error:
                 self._failures_in_a_row += isinstance(error, TryFailed)
                 if number and (isinstance(error, RateLimited) or (isinstance(error, ServerError) and error.is_busy)):
                     self._limiter.note_refusal(number, error.retry_after)
                 raise
-            self._window.note_reply(now() - (reply.seconds or 0), extend_others=not request.client_waits)
+            self._window.note_reply(flight, extend_others=not request.client_waits)
             self._last_reply, self._failures_in_a_row = now(), 0
             return reply
 

@@ -1,12 +1,13 @@
 """The one runner of asynchronous work: an event loop in a thread, and stages with progress and a summary."""
 
 import asyncio
+import gc
 import logging
 import math
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from generation.outputs import write_rows
 log = logging.getLogger("parasolve")
 
 REFILL_SECONDS = 0.02
+COLLECT_AFTER_OBJECTS = 50_000
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -57,7 +59,7 @@ class Stages:
         meter = self.models.meter
         meter.begin(stage)
         try:
-            with StageProgress(meter, len(items)) as progress:
+            with StageProgress(meter, len(items)) as progress, _rare_collections():
                 results = self.run(self._map(work, items, max(calls_each, 1), progress))
             for report in self.after_each:
                 report()
@@ -147,6 +149,17 @@ class Stages:
                 )
         if not meter.failures:
             path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Python's garbage collector stops every call while it runs, and calls leave it little to collect."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 async def _cancel_other_tasks() -> None:
