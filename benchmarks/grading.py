@@ -8,13 +8,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from generation.tasks.checker import AnswerChecker
-from generation.tasks.judge import CannotTell
-
 from configs.loading import load_config
 from generation.llm.chat import Reply
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
+from generation.tasks.checker import AnswerChecker
+from generation.tasks.judge import CannotTell
 
 MATHEMATICS = ["grading=strict", "grading=flexible", "grader=math_verify"]
 FILES = {

@@ -11,6 +11,7 @@ from configs.errors import UserError
 from configs.loading import load_config
 from generation.exports.adopting import as_measured, file_settings
 from generation.llm.chat import Reply
+from generation.planning import to_run_any
 from generation.problems.loading import typed_problem
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
@@ -55,6 +56,7 @@ class Parasolve:
         self._strategies: dict[tuple[str | None, str], Strategy] = {}
         self._runtime = Runtime(self._config, long_lived=True)
         self._catalogue = self._runtime.catalogue()
+        self._runtime.models.expect(*to_run_any(self._runtime, self._catalogue))
 
     def rank_types(self, problem: str) -> dict[str, float]:
         """The selector's score for each variant, best first."""

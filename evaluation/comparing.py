@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from configs.data import Data
 from configs.errors import UserError
@@ -17,6 +18,7 @@ from generation.exports.describing import describe_run
 from generation.exports.record import UsedProblems, export_folder, public_name, read_record
 from generation.labelling.evidence import rank_variants
 from generation.labelling.labeller import Labeller
+from generation.planning import to_run
 from generation.problems.loading import load_part, reading_once, source_of
 from generation.problems.parts import load_parts, report_overlap
 from generation.problems.problem import Problem
@@ -59,9 +61,8 @@ def run_experiment(config: Config, runtime: Runtime, experiment: Experiment) -> 
         report_overlap("data.val", validation, label, problems)
         say_what_a_test_can_detect(problems, 1 if catalogues[0].is_replay else config.runs, "")
     experiment.notes += [SAMPLE_NOTE] * ("sample" in benchmarks)
-    live = [one.responder for one in catalogues if isinstance(one.responder, LiveResponder)]
-    for responder in live[1:]:  # a solver that cannot be used is found before the first one's calls
-        live[0].solver.needed_next += responder.models.values()
+    groups = [to_run(runtime, one, names, alternating=bool(rank_on)) for one in catalogues]
+    runtime.models.expect(*chain.from_iterable(groups))
     for catalogue in catalogues:
         if isinstance(catalogue.responder, LiveResponder):
             runtime.stages.run(runtime.models.free_all_but(*catalogue.responder.models.values()))

@@ -15,7 +15,7 @@ from evaluation.recommendation import choose_finalists, recommend
 from evaluation.results import Recommendation, Results, Row, VariantEffect
 from evaluation.serve_command import serve_command
 from evaluation.summarising import summarise
-from generation.exports.describing import prompts_hash, public_fields
+from generation.exports.describing import prompts_hash, public_settings
 from generation.exports.record import public_name
 from generation.llm.cache import digest
 from generation.llm.stages import Stages
@@ -163,7 +163,7 @@ class Experiment(AbstractContextManager["Experiment"]):
                 "grader": grader_version(),
                 "data": {one.benchmark: _data_hash(one.problems) for one in baselines},
             },
-            settings=_without_secrets(asdict(self._config)),
+            settings=public_settings(asdict(self._config)),
         )
 
 
@@ -192,12 +192,3 @@ def _cost_notes(rows: Sequence[Row], config: Config) -> list[str]:
 
 def _data_hash(problems: Sequence[Problem]) -> str:
     return digest(sorted((one.text, one.choices, one.answers) for one in problems)).hex()[:16]
-
-
-def _without_secrets(settings: Any) -> Any:
-    if isinstance(settings, list):
-        return [_without_secrets(one) for one in settings]
-    if not isinstance(settings, dict):
-        return settings
-    is_body = {key: key == "extra_body" and isinstance(value, dict) for key, value in settings.items()}
-    return {key: public_fields(value) if is_body[key] else _without_secrets(value) for key, value in settings.items()}

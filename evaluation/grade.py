@@ -10,6 +10,7 @@ from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.chat import Reply
 from generation.outputs import json_line
+from generation.planning import to_grade
 from generation.problems.layouts import Layout
 from generation.problems.loading import problems_from_rows
 from generation.problems.problem import Problem
@@ -32,6 +33,7 @@ def main(config: Config) -> None:
     rows, problems = read_replies(Path(config.replies).expanduser(), config.data)
     unanswered = []
     with Runtime(config) as runtime:
+        runtime.models.expect(to_grade(runtime))
 
         async def grade(job: tuple[Row, Problem]) -> bool | None:
             row, problem = job

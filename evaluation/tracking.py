@@ -4,7 +4,6 @@ import json
 import logging
 import netrc
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -12,10 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from configs.schema import Config
+from generation.exports.describing import public_settings
 
 log = logging.getLogger("parasolve")
-
-SECRET = re.compile(r"(key|token|secret|password|authorization|credentials?)$", re.IGNORECASE)
 
 
 def wandb_mode(asked: str) -> str:
@@ -43,22 +41,6 @@ def _has_saved_login(server: str, public_server: str) -> bool:
     return False
 
 
-def settings_without_keys(config: Config) -> dict[str, Any]:
-    """The settings as they may be stored or sent. Some gateways take a key in `extra_body`, and that is left out."""
-
-    def hidden(value: Any, in_body: bool) -> Any:
-        if isinstance(value, list):
-            return [hidden(inner, in_body) for inner in value]
-        if not isinstance(value, dict):
-            return value
-        return {
-            name: "[hidden]" if in_body and SECRET.search(str(name)) else hidden(inner, in_body or name == "extra_body")
-            for name, inner in value.items()
-        }
-
-    return hidden(asdict(config), False)
-
-
 @contextmanager
 def tracked(config: Config, job: str) -> Iterator[Any]:
     """Gives the W&B run, or None where W&B is disabled."""
@@ -76,7 +58,7 @@ def tracked(config: Config, job: str) -> Iterator[Any]:
         "name": folder.resolve().name,
         "job_type": job,
         "dir": str(folder),
-        "config": settings_without_keys(config),
+        "config": public_settings(asdict(config)),
         # W&B's metadata holds the command line as it was typed, with any key in it.
         "settings": wandb.Settings(console="off", silent=mode == "offline", x_disable_meta=True),
     }

@@ -10,6 +10,7 @@ from generation.labelling.evidence import Evidence
 from generation.labelling.files import read_labels, save_labels
 from generation.labelling.labeller import Labeller, affordable, shuffled
 from generation.paraphrasing.stage import Entry, paraphrase_all, save_paraphrases
+from generation.planning import to_label
 from generation.problems.parts import load_parts, never_held_out
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
@@ -26,6 +27,7 @@ def label(runtime: Runtime, problems: Sequence[Problem], spare: Sequence[Problem
     Under labels.max_calls, those of the problems that are `spare` are the last to be paid for.
     """
     config, catalogue = runtime.config, runtime.catalogue(selector=None)
+    runtime.models.expect(*to_label(runtime))
     if config.data.labels:
         evidence = read_labels(Path(config.data.labels).expanduser(), problems, runtime.task.variants)
     else:

@@ -3,6 +3,7 @@
 from configs.command import run_command
 from configs.schema import Config
 from generation.paraphrasing.stage import paraphrase_all, save_paraphrases
+from generation.planning import to_paraphrase
 from generation.problems.parts import load_part
 from generation.runtime import Runtime
 
@@ -12,6 +13,7 @@ KEYS = ["data.train", "out_dir", "variants", "verify", "dry_run", "paraphraser"]
 def main(config: Config) -> None:
     problems = load_part(config.data, "train", need_gold=False)
     with Runtime(config) as runtime:
+        runtime.models.expect(to_paraphrase(runtime))
         save_paraphrases(runtime.out, paraphrase_all(runtime.stages, runtime.paraphraser, problems))
 
 

@@ -14,6 +14,7 @@ from configs.schema import Config
 from generation.outputs import json_line
 from generation.paraphrasing.reviews import Review, read_reviews, review_path, write_review_sheet
 from generation.paraphrasing.stage import paraphrase_all, save_paraphrases
+from generation.planning import to_paraphrase
 from generation.problems.parts import load_part
 from generation.runtime import Runtime
 
@@ -41,6 +42,7 @@ def agreement(reviews: Sequence[Review]) -> dict[str, Any]:
 def main(config: Config) -> None:
     problems = load_part(config.data, "train", need_gold=False)
     with Runtime(config) as runtime:
+        runtime.models.expect(to_paraphrase(runtime))
         reviews = read_reviews(review_path(config.verify.reviews, config.out_path), runtime.task.variants)
         entries = paraphrase_all(runtime.stages, runtime.paraphraser, problems)
         save_paraphrases(runtime.out, entries)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +43,14 @@ class Runtime:
 
     def __init__(self, config: Config, *, serving: bool = False, long_lived: bool = False) -> None:
         self.config, self.out = config, OutputFolder(config.out_path, discards=config.dry_run)
-        self._remembers = not (serving or long_lived)
+        self.long_lived = serving or long_lived
         self.attempt_log = _attempt_log(config)
         self.task = Task.from_config(config, self.attempt_log.variants if self.attempt_log else None)
         cache_dir = Path(config.cache_dir).expanduser() if config.serve.store or not serving else None
         self.models = Models(
             cache_dir, config.out_path, config.budget, config.seed, config.dry_run, serving, bundled_replies
         )
+        self.models.check_memory = config.check_memory
         roles = (config.solver, config.paraphraser, *config.solvers)
         self.stages = Stages(self.models, max(role.concurrency for role in roles))
         self._solvers: dict[str, LanguageModel] = {}
@@ -69,16 +70,19 @@ class Runtime:
     def paraphraser(self) -> Paraphraser:
         return self.paraphraser_for(self.task.variants)
 
+    @property
+    def has_default_paraphraser(self) -> bool:
+        """The bundled sample's paraphrases stand in for that one only."""
+        return (self.config.paraphraser.backend, self.config.paraphraser.model) == ("transformers", DEFAULT_PARAPHRASER)
+
     def paraphraser_for(self, variants: Variants) -> Paraphraser:
         config = self.config
         judge = self.models.get("verifier", config.verifier) if config.verify.judge else None
         writer = self.models.get("paraphraser", config.paraphraser)
-        writer.needed_next += [judge] if judge else []
-        is_default = (config.paraphraser.backend, config.paraphraser.model) == ("transformers", DEFAULT_PARAPHRASER)
-        bundled = bundled_paraphrases() if is_default and not config.data.paraphrases else ()
+        bundled = bundled_paraphrases() if self.has_default_paraphraser and not config.data.paraphrases else ()
         reviews = review_path(config.verify.reviews, config.out_path)
         supplied = supplied_paraphrases(variants, reviews, config.data.paraphrases, bundled)
-        return Paraphraser(variants, writer, judge, config.verify.regenerations, supplied, self._remembers)
+        return Paraphraser(variants, writer, judge, config.verify.regenerations, supplied, not self.long_lived)
 
     def catalogue(self, solver: Role | None = None, solver_name: str = "", **exports: Any) -> Catalogue:
         """The strategies for a solver. `exports` take the place of the settings' own, as in selector=FOLDER."""
@@ -86,11 +90,7 @@ class Runtime:
         responder: LiveResponder | RecordedResponder
         models = {} if self.attempt_log else self._variant_models(role)
 
-        @cache
         def paraphraser() -> Paraphraser:
-            # A solver that cannot be used is found before the paraphrases are paid for.
-            waiting = self.paraphraser.writer.needed_next
-            waiting += [model for model in models.values() if model not in waiting]
             return self.paraphraser
 
         if self.attempt_log:
@@ -150,10 +150,6 @@ class Runtime:
         for name, variant in self.task.variants.items():
             if variant.solver and not variant.recorded_only:
                 models[name] = self._solver_model(variant_role(role, name, variant.solver))
-        first = models[ORIGINAL]
-        first.needed_next += [
-            model for model in models.values() if model is not first and model not in first.needed_next
-        ]
         return models
 
     def _solver_model(self, role: Role) -> LanguageModel:

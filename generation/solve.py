@@ -10,6 +10,7 @@ from configs.errors import UserError
 from configs.schema import Config
 from generation.exports.adopting import as_measured, file_settings
 from generation.outputs import json_line
+from generation.planning import to_run
 from generation.problems.loading import typed_problem
 from generation.problems.parts import load_part
 from generation.runtime import Runtime
@@ -31,7 +32,9 @@ def main(config: Config) -> None:
     with Runtime(config) as runtime:
         problems = runtime.accept([replace(one, answers=()) for one in problems], "data.test")
         catalogue = runtime.catalogue()
-        strategy = catalogue.deployed(config.strategy or str(catalogue.baseline), problems[0].kind)
+        name = config.strategy or str(catalogue.baseline)
+        strategy = catalogue.deployed(name, problems[0].kind)
+        runtime.models.expect(*to_run(runtime, catalogue, catalogue.names([name])))
         [attempts] = attempt_all(runtime.stages, "solve", [strategy], problems, 1, on_settled=lambda attempt: None)
     if config.dry_run:
         return

@@ -12,7 +12,9 @@ from configs.schema import Config
 from generation.exports.adopting import with_export_task
 from generation.grading.extract import without_thinking
 from generation.llm.chat import CallFailed, Expected, user_turn
+from generation.llm.needs import Need
 from generation.outputs import json_line, write_json
+from generation.planning import to_find_wordings, to_run
 from generation.problems.parts import load_part
 from generation.runtime import Runtime
 from generation.strategies.batch import attempt_all
@@ -67,7 +69,10 @@ def analyse(config: Config) -> None:
         catalogue = runtime.catalogue()
         runtime.accept(problems, "data.test")
         strategies = [catalogue.strategy(Name("original")), catalogue.strategy(Name("rewriter"))]
-        meaning = None if config.pairs.filter == "none" or config.dry_run else MeaningFilter(config.pairs)
+        testing = to_run(runtime, catalogue, [Name("rewriter")])
+        runtime.models.expect(*testing, *to_find_wordings(runtime), [Need("verifier", config.verifier)])
+        is_filtered = config.pairs.filter != "none" and not config.dry_run
+        meaning = MeaningFilter(config.pairs, runtime.models.encoder_device) if is_filtered else None
         before, after = (
             [runs[0] for runs in made] for made in attempt_all(runtime.stages, "test", strategies, problems, 1)
         )

@@ -1,6 +1,6 @@
 """Scores how well a paraphrase keeps its question's meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from configs.errors import UserError
@@ -20,7 +20,7 @@ FILTERS = {
 
 
 class MeaningFilter:
-    def __init__(self, settings: Pairs) -> None:
+    def __init__(self, settings: Pairs, device: Callable[[], str | None] | None = None) -> None:
         from transformers import AutoModel, AutoModelForSequenceClassification
 
         from generation.llm.encoding import Encoder
@@ -29,7 +29,7 @@ class MeaningFilter:
         self.threshold = usual.threshold if settings.threshold is None else settings.threshold
         loader = AutoModelForSequenceClassification if self._bleurt else AutoModel
         try:
-            self._encoder = Encoder(settings.filter_model or usual.model, loader)
+            self._encoder = Encoder(settings.filter_model or usual.model, loader, device)
         except UserError as error:
             raise UserError(f"{error} Set pairs.filter_model, or choose another pairs.filter.") from None
 

@@ -8,7 +8,10 @@ from dataclasses import asdict
 
 from configs.command import run_command
 from configs.schema import Config
+from generation.llm.needs import Need
+from generation.planning import to_answer, to_grade
 from generation.problems.parts import Parts
+from generation.strategies.catalogue import lora_role
 from generation.strategies.names import Name
 from rewriter.pairs import GREEDY_TARGET
 
@@ -33,6 +36,9 @@ def main(config: Config) -> None:
             return parts
 
         name = config.model.name or config.solver.model
+        tuned = Need("lora", lora_role(config.solver, str(training.folder.export)), weights_like=name)
+        test = [to_answer(training.runtime), [tuned, *to_grade(training.runtime)]]
+        training.expect(parts, name, test=test, adapters_only=True)
         module = training.new_module(AdapterModule, name, parts, **asdict(config.adapter))
         best = training.fit(module, AdapterData(config, module.tokenizer, checked), [])
         if best is not None:

@@ -5,6 +5,8 @@ To use it, set retrievers.NAME to the export, and ask for the strategy NAME or N
 
 from configs.command import run_command
 from configs.schema import Config
+from generation.llm.needs import ENCODERS
+from generation.planning import to_answer
 from generation.strategies.names import Name
 from rewriter.comparisons.candidates import Contrast, find_contrasts
 from rewriter.pairs import GREEDY_TARGET
@@ -30,11 +32,14 @@ def main(config: Config) -> None:
             training.check_solver(parts)
             return find_contrasts(training.runtime, parts.train)
 
-        module = training.new_module(RetrieverModule, config.model.name or DEFAULT_ENCODER, parts)
+        runtime, model = training.runtime, config.model.name or DEFAULT_ENCODER
+        training.expect(parts, model, before=[to_answer(runtime, "scorer"), [ENCODERS]], test=[to_answer(runtime)])
+        module = training.new_module(RetrieverModule, model, parts)
         module.record.n = config.retrieval.examples
         best = training.fit(module, RetrieverData(config, module.tokenizer, contrasts), [])
         if best is not None:
-            best.pool, name = parts.train, config.retrieval.recipe
+            best.pool, best.pool_device = parts.train, runtime.models.encoder_device
+            name = config.retrieval.recipe
             best.record.trained_on = [problem.fingerprint for problem in best.pool]  # any of them may be shown
             tested = [Name("original"), Name("original", retriever=name)]
             training.finish(best, tested, parts, retrievers={name: str(training.folder.export)})

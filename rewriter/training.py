@@ -9,6 +9,7 @@ from callbacks.training.run import Training
 from configs.errors import UserError
 from configs.schema import Config
 from generation.paraphrasing.paraphrase import Paraphrase
+from generation.planning import to_answer, to_find_wordings, to_rewrite
 from generation.problems.parts import Parts, hold_out
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.sources import Part
@@ -52,7 +53,11 @@ def train(config: Config) -> None:
                 callback.count_calls([made_up_rewrites(parts.val, one) for one in range(config.trainer["max_epochs"])])
             count_test_calls(training, parts)
             return
-        module = training.new_module(RewriterModule, config.model.name or DEFAULT_REWRITER, parts)
+        name, target = config.model.name or DEFAULT_REWRITER, to_answer(runtime)
+        before = [] if config.data.pairs else to_find_wordings(runtime)
+        test = [[to_rewrite(str(training.folder.export), weights_like=name), *target]]
+        training.expect(parts, name, before=before, validation=target, test=test)
+        module = training.new_module(RewriterModule, name, parts)
         if config.data.pairs and (config.data.kind, config.data.train, parts.val, parts.test) == (
             "auto",
             "sample",

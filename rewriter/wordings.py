@@ -9,6 +9,7 @@ from configs.errors import UserError
 from configs.schema import Pairs
 from generation.paraphrasing.leaks import leaks_answer
 from generation.paraphrasing.paraphrase import Paraphrase
+from generation.planning import to_find_wordings
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.attempt import Plan, Question
@@ -36,9 +37,10 @@ def try_wordings(runtime: Runtime, problems: Sequence[Problem]) -> list[list[Wor
     config = runtime.config
     if config.data.attempts:
         raise UserError("A rewriter's pairs need new wordings to be asked, which data.attempts cannot answer.")
-    meaning = None if config.pairs.filter == "none" or config.dry_run else MeaningFilter(config.pairs)
+    runtime.models.expect(*to_find_wordings(runtime))
+    is_filtered = config.pairs.filter != "none" and not config.dry_run
+    meaning = MeaningFilter(config.pairs, runtime.models.encoder_device) if is_filtered else None
     paraphraser = pearl_paraphraser(runtime)
-    paraphraser.writer.needed_next.append(runtime.solver)
 
     async def reword(problem: Problem) -> list[Wording]:
         wanted = _wanted(config.pairs, paraphraser.variants, problem, config.seed)

@@ -14,6 +14,7 @@ from evaluation.statistics import ALPHA, Scores, holm, mean_of
 from generation.exports.describing import public_fields
 from generation.labelling.labeller import shuffled
 from generation.outputs import write_json
+from generation.planning import to_ask_variants
 from generation.problems.parts import Parts, load_parts
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
@@ -34,6 +35,7 @@ def run_pilot(config: Config) -> None:
     with Runtime(config) as runtime:
         parts = runtime.accept_parts(load_parts(config.data, parts_needed(config)))
         check_run(runtime, parts)
+        runtime.models.expect(to_ask_variants(runtime, alternating=True))
         catalogue, variants = runtime.catalogue(selector=None), runtime.task.variants
         # A log costs nothing to read, so all of it is used unless a size is set.
         is_free = catalogue.is_replay and "pilot_problems" not in config.given

@@ -15,6 +15,8 @@ from evaluation.variant_effects import variant_effects
 from generation.exports.record import ExportRecord, UsedProblems
 from generation.label import label
 from generation.labelling.evidence import Evidence, rank_variants
+from generation.llm.needs import ENCODERS
+from generation.planning import to_ask_variants, to_label
 from generation.problems.parts import Parts, hold_out
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.sources import Part
@@ -62,6 +64,7 @@ def train(config: Config) -> None:
 def _train_network(training: Training, parts: Parts) -> None:
     config, runtime = training.config, training.runtime
     name, cautious = model_source(config.model.name or DEFAULT_ENCODER), config.labels.scheme == "advantage"
+    _expect_models(training, parts, name)
     module = training.new_module(
         SelectorModule, name, parts, n=config.n, cautious=cautious, variants=list(runtime.task.variants)
     )
@@ -72,7 +75,7 @@ def _train_network(training: Training, parts: Parts) -> None:
         return
     data.setup("fit")  # a run that resumes after its training has not read the labels yet
     best.export(training.folder.export)
-    selector = Selector(str(training.folder.export))
+    selector = Selector(str(training.folder.export), runtime.models.encoder_device)
     _tune(training, best.record, data, _scores_by_id(selector, data.held_out))
     _test_and_publish(training, best.record, selector, data, parts)
 
@@ -82,6 +85,7 @@ def _train_quickly(training: Training, parts: Parts) -> None:
         return
     config, runtime = training.config, training.runtime
     name = model_source(config.model.name or DEFAULT_QUICK_ENCODER)
+    _expect_models(training, _with_test(config, parts), None)
     module = training.new_module(
         QuickSelector, name, parts, variants=list(runtime.task.variants), device=runtime.models.encoder_device
     )
@@ -93,7 +97,13 @@ def _train_quickly(training: Training, parts: Parts) -> None:
     _tune(training, module.record, data, held_out)
     module.export(training.folder.export)
     folds = fit_folds(lessons, module.record) if config.cross_fit else []
-    _test_and_publish(training, module.record, Selector(str(training.folder.export)), data, parts, folds)
+    selector = Selector(str(training.folder.export), runtime.models.encoder_device)
+    _test_and_publish(training, module.record, selector, data, parts, folds)
+
+
+def _expect_models(training: Training, parts: Parts, network: str | None) -> None:
+    asking = to_ask_variants(training.runtime)
+    training.expect(parts, network, before=[*to_label(training.runtime), [ENCODERS]], validation=asking, test=[asking])
 
 
 def _data(

@@ -1,9 +1,10 @@
-"""Two real processes on the CPU, started by Lightning and started from outside."""
+"""Two real processes on the CPU, started by Lightning and started as SLURM would."""
 
 import json
 import socket
 
 import pytest
+import torch
 
 from tests.simulated import error, role_of
 from tests.worlds import make_problems
@@ -16,7 +17,8 @@ def test_two_ranks_count_each_problem_once_and_agree(training):
     # Of seven problems, the sampler gives one to both ranks. Counted twice, no choice of it gives 3/7.
     solved = {problem.text for problem in make_problems(7, "val")[:3]}
     training.server.chance = lambda problem, codes: problem.text in solved
-    done = training.shell("tests.report_ranks", *TWO_RANKS, "labels.holdout=0", env=LOOPBACK)
+    settings = (*TWO_RANKS, "labels.holdout=0", "optim.global_batch_size=8")
+    done = training.shell("tests.report_ranks", *settings, env=LOOPBACK)
     assert done.returncode == 0, done.stderr
     first, second = (json.loads((training.out / f"rank{rank}.json").read_text()) for rank in (0, 1))
     assert first == second
@@ -24,6 +26,8 @@ def test_two_ranks_count_each_problem_once_and_agree(training):
     asked = [json.dumps(body) for body in training.server.bodies]
     assert len(asked) == len(set(asked)), "the data was prepared once, and no call was repeated"
     assert (training.out / "export" / "model.safetensors").exists()
+    steps = torch.load(training.out / "checkpoints" / "last.ckpt")["global_step"]
+    assert steps == 2 * 24 / 8, "two epochs of 24 problems, in steps of two ranks' two batches of two"
 
 
 def test_a_solver_failure_ends_both_ranks(training):
@@ -35,10 +39,12 @@ def test_a_solver_failure_ends_both_ranks(training):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])
-    # As torchrun starts them, but with no launcher to kill the rank that is left.
-    world = LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2", "NODE_RANK": "0"}
-    settings = (*TWO_RANKS, "trainer.log_every_n_steps=1")
-    ranks = [training.start("selector.train", *settings, env=world | {"LOCAL_RANK": rank}) for rank in "01"]
+    # As srun starts them, with no launcher to kill the rank that is left. The number of devices comes from SLURM.
+    world = LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "SLURM_NTASKS": "2", "SLURM_NNODES": "1"}
+    world |= {"SLURM_NTASKS_PER_NODE": "2", "SLURM_NODEID": "0", "SLURM_JOB_NAME": "train"}
+    settings = ("optim.batch_size=2", "trainer.log_every_n_steps=1")
+    places = [{"SLURM_PROCID": rank, "SLURM_LOCALID": rank} for rank in "01"]
+    ranks = [training.start("selector.train", *settings, env=world | place) for place in places]
     try:
         messages = [rank.communicate(timeout=300)[1] for rank in ranks]
     finally:

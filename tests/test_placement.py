@@ -6,10 +6,13 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import psutil
 import pytest
 
+from callbacks.training import devices, run
 from callbacks.training.buckets import split_batch
 from callbacks.training.devices import trainer_needs
+from callbacks.training.run import Training
 from configs.errors import UserError
 from configs.loading import load_config
 from configs.roles import Role
@@ -18,6 +21,7 @@ from generation.llm.models import Models
 from generation.llm.needs import ENCODERS, TRAINER, Need
 from generation.llm.placement import make_plan
 from generation.llm.stages import Stages
+from selector.module import SelectorModule
 from tests.conftest import ROOT
 from tests.pretended_gpus import install_fake_vllm, pretend_gpus, save_shapes
 from tests.worlds import read_jsonl
@@ -41,7 +45,7 @@ def flags_of(plan, need):
 
 
 @pytest.mark.parametrize(
-    ("solver", "devices", "flags"),
+    ("solver", "gpus", "flags"),
     [
         (served("solver", LLAMA), (0,), "--gpu-memory-utilization=0.9 --max-model-len=auto"),
         (served("solver", LLAMA, "--max_model_len", "8k", "--gpu-memory-utilization=0.95"), (0,), "$"),
@@ -53,10 +57,10 @@ def flags_of(plan, need):
         (served("solver", "a/folder/that/tells/nothing"), (0,), "--gpu"),
     ],
 )
-def test_a_vllm_keeps_the_users_settings_and_gets_the_rest(monkeypatch, solver, devices, flags):
+def test_a_vllm_keeps_the_users_settings_and_gets_the_rest(monkeypatch, solver, gpus, flags):
     pretend_gpus(monkeypatch, 4, 80)
     plan = make_plan([[solver]])
-    assert plan.place(solver).devices == devices
+    assert plan.place(solver).devices == gpus
     assert re.match(flags, flags_of(plan, solver))
 
 
@@ -91,7 +95,7 @@ def test_the_estimate_can_be_overruled(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("machine", "settings", "environment", "devices"),
+    ("machine", "settings", "environment", "gpus"),
     [
         ((8, 80), [], {}, range(8)),
         ((3, 80), [], {}, [1, 2]),  # 16 cannot be split in three
@@ -103,13 +107,13 @@ def test_the_estimate_can_be_overruled(monkeypatch):
         ((4, 80), [], {"SLURM_NTASKS": "6", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "3"}, [1, 2, 3]),
     ],
 )
-def test_the_trainers_gpus(monkeypatch, machine, settings, environment, devices):
+def test_the_trainers_gpus(monkeypatch, machine, settings, environment, gpus):
     pretend_gpus(monkeypatch, *machine)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     config = load_config("config=paper", *settings)
     plan = make_plan([[Need("solver", config.solver), *trainer_needs(config, config.model.name, 512)]])
-    assert (plan.places[TRAINER].devices, plan.rivals(TRAINER)) == (tuple(devices), [])
+    assert (plan.places[TRAINER].devices, plan.rivals(TRAINER)) == (tuple(gpus), [])
 
 
 def test_ranks_of_a_distributed_trainer_cannot_step_aside(monkeypatch):
@@ -120,7 +124,7 @@ def test_ranks_of_a_distributed_trainer_cannot_step_aside(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "devices", "split"),
+    ("settings", "ranks", "split"),
     [
         ([], 1, (16, 1)),
         ([], 8, (2, 1)),
@@ -130,8 +134,8 @@ def test_ranks_of_a_distributed_trainer_cannot_step_aside(monkeypatch):
         (["optim.global_batch_size=128"], 2, (16, 4)),
     ],
 )
-def test_the_global_batch_is_split_over_devices_and_steps(settings, devices, split):
-    assert split_batch(load_config("config=paper", *settings).optim, devices) == split
+def test_the_global_batch_is_split_over_devices_and_steps(settings, ranks, split):
+    assert split_batch(load_config("config=paper", *settings).optim, ranks) == split
 
 
 def test_models_on_servers_need_no_plan_and_no_torch():
@@ -173,3 +177,31 @@ def test_models_share_a_gpu_or_take_turns_as_planned(tmp_path, monkeypatch, capl
     assert [shares[0] + shares[1], shares[2]] == pytest.approx([0.8, 0.8], abs=0.01)  # the encoders have a tenth
     assert re.search(r"the solver and scorer \(.*takes turns with: paraphraser, verifier", caplog.text)
     assert caplog.text.count("The plan for 1 GPU") == 1
+
+
+def test_a_trainer_and_its_solver_take_turns_through_a_whole_run(training, tmp_path, monkeypatch, caplog):
+    """The plan is for a GPU that holds only one of them. The trainer really runs on the CPU."""
+    expect, build_trainer, step = Training.expect, run.build_trainer, SelectorModule.training_step
+    program, facts = install_fake_vllm(tmp_path, monkeypatch)
+    running_in_a_step, moves = [], []
+
+    def expect_on_a_small_gpu(*arguments, **options):
+        with monkeypatch.context() as pretending:
+            pretend_gpus(pretending, 1, 2.2)
+            expect(*arguments, **options)
+
+    def watched_step(*arguments):
+        running_in_a_step.extend(psutil.pid_exists(start["pids"][0]) for start in read_jsonl(facts))
+        return step(*arguments)
+
+    monkeypatch.setattr(Training, "expect", expect_on_a_small_gpu)
+    monkeypatch.setattr(run, "build_trainer", lambda *arguments, **options: build_trainer(*arguments[:3], **options))
+    monkeypatch.setattr(SelectorModule, "training_step", watched_step)
+    monkeypatch.setattr(devices, "_move", lambda *arguments, move=devices._move: moves.append(move(*arguments)))
+    (tmp_path / "chat").mkdir()
+    solver = ("solver.backend=vllm", "solver.base_url=null", "solver.model=chat", f"solver.vllm_program={program}")
+    training.run("selector.train", *solver, "strategies=[selector]")
+    assert "takes turns with: trainer" in caplog.text
+    assert running_in_a_step and not any(running_in_a_step)
+    assert moves and len(moves) % 2 == 0, "it left for a validation, and came back each time"
+    assert (training.out / "export" / "model.safetensors").exists()

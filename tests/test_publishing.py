@@ -143,9 +143,7 @@ def test_offline_wandb_a_failed_upload_and_the_retry(training, hub):
     [run] = training.out.glob("wandb/offline-run-*/*.wandb")
     logged = run.read_bytes()
     assert all(fact in logged for fact in (b"val/accuracy", b"val/picks", b"model.safetensors", b"batch_size"))
-    written = (
-        b"".join(path.read_bytes() for path in training.out.rglob("*.wandb") if path.is_file()) + done.stderr.encode()
-    )
+    written = b"".join(path.read_bytes() for path in training.out.rglob("*") if path.is_file()) + done.stderr.encode()
     assert KEY.encode() not in written
     assert TOKEN.encode() not in written
 

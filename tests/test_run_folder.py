@@ -96,7 +96,6 @@ def test_a_save_that_is_cut_short_leaves_the_last_checkpoint_whole(tmp_path, mon
     assert (saver.load_checkpoint(path), list(tmp_path.iterdir())) == ({"epoch": 1}, [path])
 
 
-@pytest.mark.skip(reason="the training commands do not claim their folder yet")
 def test_a_second_training_is_refused_until_the_first_has_been_killed(training):
     with training.start("selector.train", "trainer.max_epochs=9999", "validation.patience=9999") as first:
         try:

@@ -6,7 +6,7 @@ from typing import Any
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from callbacks.training.buckets import LengthBuckets
+from callbacks.training.buckets import LengthBuckets, split_batch
 from callbacks.training.ranks import on_rank_zero
 from configs.schema import Config
 
@@ -50,6 +50,7 @@ class BucketedData(LightningDataModule):
         return max(1, total // 10) if needed and not count else count
 
     def _loader(self, examples: Any, *, shuffle: bool) -> DataLoader:
-        size, lengths = self.config.optim.batch_size, [len(example.tokens) for example in examples]
+        size, _ = split_batch(self.config.optim, self.trainer.world_size if self.trainer else 1)
+        lengths = [len(example.tokens) for example in examples]
         sampler = LengthBuckets(lengths, size, shuffle=shuffle, seed=self.config.seed)
         return DataLoader(examples, size, sampler=sampler, collate_fn=self.collate)

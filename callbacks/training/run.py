@@ -6,16 +6,19 @@ from contextlib import ExitStack
 from copy import copy
 from typing import Any, TypeVar
 
+import torch
 from lightning import Callback, LightningDataModule, seed_everything
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from callbacks.solver_accuracy import METRIC
 from callbacks.training.curves import read_curves
+from callbacks.training.devices import TakeTurns, trainer_needs
 from callbacks.training.hub import check_hub, upload
 from callbacks.training.module import ExportableModule
 from callbacks.training.ranks import outlast_rank_zero
 from callbacks.training.run_folder import RunFolder
-from callbacks.training.trainer import build_trainer, leave_room_for_trainer
+from callbacks.training.trainer import build_trainer
 from configs.errors import UserError
 from configs.schema import Config
 from evaluation.card import record_results, write_card
@@ -25,6 +28,9 @@ from evaluation.results import TrainingSummary, VariantEffect
 from evaluation.tracking import tracked
 from generation.exports.describing import describe_run
 from generation.exports.record import ExportRecord, public_name
+from generation.llm.needs import TRAINER, Need
+from generation.llm.placement import Place
+from generation.planning import Groups
 from generation.problems.loading import source_of
 from generation.problems.parts import Parts, load_parts
 from generation.problems.sources import Part
@@ -33,6 +39,8 @@ from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 
 log = logging.getLogger("parasolve")
+
+PROMPT_TOKENS = 64  # allowed for what an example holds beside its problem, which takes a token for three characters
 
 Module = TypeVar("Module", bound=ExportableModule)
 
@@ -44,9 +52,9 @@ class Training:
         self.config, self._kind = config, kind
         if config.data.attempts and kind != "selector":
             raise UserError(f"A {kind} sends prompts that no log holds, so it cannot learn from data.attempts.")
-        check_hub(config.hub)
         self.folder = RunFolder(config, kind)
-        leave_room_for_trainer(config)
+        if not config.dry_run:
+            check_hub(config.hub)
         seed_everything(config.seed, verbose=False)
         self._cleanup = ExitStack()
         self.runtime = self._cleanup.enter_context(Runtime(config))
@@ -62,6 +70,25 @@ class Training:
 
     def load_parts(self, needed: Sequence[Part]) -> Parts:
         return self.runtime.accept_parts(load_parts(self.config.data, needed))
+
+    def expect(
+        self,
+        parts: Parts,
+        model: str | None,
+        *,
+        before: Groups = (),
+        validation: Sequence[Need] = (),
+        test: Groups = (),
+        adapters_only: bool = False,
+    ) -> None:
+        """Says which models run before, during and after the training of `model`, which is None with no Trainer."""
+        config, longest = self.config, max((len(problem.text) for problem in parts.train), default=0)
+        tokens = config.model.max_length if config.data.labels or config.data.pairs else longest // 3 + PROMPT_TOKENS
+        trainer = trainer_needs(config, model, tokens, adapters_only=adapters_only) if model else []
+        validates = parts.val and config.validation.monitor == "accuracy"
+        during = [*(validation if validates else ()), *trainer]
+        self.runtime.models.expect(*before, during, *(test if parts.val or parts.test else ()))
+        _ = self.runtime.models.plan  # so that a run which cannot fit is refused before any weights are fetched
 
     def new_module(self, kind: Callable[..., Module], name: str, parts: Parts, **options: Any) -> Module:
         optim, length = self.config.optim, self.config.model.max_length
@@ -88,7 +115,8 @@ class Training:
 
     def begin(self) -> None:
         """Claims the run folder and starts the W&B run. `fit` does it for a model that needs a Trainer."""
-        self.folder.begin()
+        self._cleanup.enter_context(self.folder.claimed())
+        self.runtime.models.announce_plan()
         self._wandb_run = self._cleanup.enter_context(tracked(self.config, self._kind))
 
     def fit(
@@ -100,8 +128,9 @@ class Training:
         float16_safe: bool = True,
     ) -> Module | None:
         """Gives the best model to rank 0, and None to the others, whose work is then done."""
-        folder = self.folder
-        trainer = build_trainer(self.config, callbacks, folder.checkpoints, float16_safe=float16_safe)
+        folder, place = self.folder, self.runtime.models.plan.places.get(TRAINER, Place())
+        callbacks = [*callbacks, TakeTurns(self.runtime.stages)] if place.devices else callbacks
+        trainer = build_trainer(self.config, callbacks, folder.checkpoints, place.devices, float16_safe=float16_safe)
         if trainer.is_global_zero:
             self.begin()
             if self._wandb_run is not None:
@@ -114,6 +143,13 @@ class Training:
                 trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
             except SystemExit as ending:  # Lightning turns Ctrl-C into a bare status 1
                 raise ending.__context__ if isinstance(ending.__context__, KeyboardInterrupt) else ending from None
+            except torch.OutOfMemoryError:
+                raise UserError(
+                    "Training ran out of GPU memory. Lower optim.batch_size or model.max_length, or give the trainer "
+                    "GPUs of its own with trainer.devices. The models' replies are in the cache."
+                ) from None
+            except MisconfigurationException as error:  # such as fewer epochs than the resumed run has had
+                raise UserError(f"Lightning refuses the trainer settings: {error}") from None
         if not trainer.is_global_zero:
             return None
         if not folder.best.exists():

@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from filelock import FileLock, Timeout
 from configs.errors import UserError
 from configs.schema import Config
 from configs.yaml_text import read_yaml
-from evaluation.tracking import settings_without_keys
+from generation.exports.describing import public_settings
 from generation.outputs import check_format, write_json
 
 FORMAT = 1
@@ -30,7 +31,7 @@ class RunFolder:
 
     def __init__(self, config: Config, kind: str) -> None:
         self._config, self._path = config, config.out_path / "run.json"
-        self._run = {"kind": kind, "settings": settings_without_keys(config), "files": _task_files(config)}
+        self._run = {"kind": kind, "settings": public_settings(asdict(config)), "files": _task_files(config)}
         self.checkpoints, self.export = config.out_path / "checkpoints", config.out_path / "export"
         self.best, self.last = self.checkpoints / "best.ckpt", self.checkpoints / "last.ckpt"
         self.state = self._read_state()
@@ -51,15 +52,12 @@ class RunFolder:
             ) from None
         try:
             self.state = self._read_state()  # another training may have ended since it was first read
-            self.begin()
+            if self.state == "new":
+                shutil.rmtree(self.checkpoints, ignore_errors=True)
+                self.mark("training")
             yield
         finally:
             lock.release()
-
-    def begin(self) -> None:
-        if self.state == "new":
-            shutil.rmtree(self.checkpoints, ignore_errors=True)
-            self.mark("training")
 
     def mark(self, state: str) -> None:
         write_json(self._path, {"format": FORMAT, "state": state, **self._run}, keep_previous=False)
@@ -113,8 +111,8 @@ def _task_files(config: Config) -> dict[str, str]:
 def _shaping(run: dict[str, Any]) -> dict[str, Any]:
     """The settings that shape a run's checkpoints, by the names under which a change is reported."""
     # A run from before there were tasks had the default one.
-    usual = settings_without_keys(Config())
-    settings = {key: usual[key] for key in TASK_KEYS} | run["settings"]
+    usual = asdict(Config())
+    settings = {key: usual[key] for key in TASK_KEYS} | public_settings(run["settings"])
     found = {"command": run["kind"], "validation.monitor": settings["validation"]["monitor"]}
     found |= {f"verify.{key}": settings["verify"][key] for key in ("judge", "regenerations")}
     roles = ["solver", "paraphraser"]

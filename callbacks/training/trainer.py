@@ -10,19 +10,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from callbacks.solver_accuracy import METRIC
+from callbacks.training.buckets import split_batch
 from callbacks.training.checkpoints import AtomicCheckpoints
+from callbacks.training.devices import launched, trains_on_cuda
 from callbacks.training.progress import EpochLines, StderrBar
 from configs.errors import UserError
 from configs.schema import Config
 from generation.llm.pretrained import has_bfloat16
 
-SHARED_GPU_FLAG = "--gpu-memory-utilization=0.6"
+log = logging.getLogger("parasolve")
+
 EXPECTED_WARNINGS = (
     ".*does not have many workers",  # rows are tokenised once, so workers would have nothing to do
     ".*Checkpoint directory .* exists and is not empty",
@@ -40,23 +42,21 @@ def choose_precision(device_type: str, *, float16_safe: bool) -> str:
     return "16-mixed" if float16_safe else "32-true"
 
 
-def build_trainer(config: Config, callbacks: Sequence[Callback], folder: Path, *, float16_safe: bool = True) -> Trainer:
+def build_trainer(
+    config: Config, callbacks: Sequence[Callback], folder: Path, gpus: Sequence[int] = (), *, float16_safe: bool = True
+) -> Trainer:
+    """`gpus` are those that the placement plan gives to the trainer."""
     _check_keys(config.trainer)
     for pattern in EXPECTED_WARNINGS:
         warnings.filterwarnings("ignore", pattern)
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
         lambda record: "Tip:" not in record.getMessage()
     )
-    on_gpu = torch.cuda.is_available() and config.trainer.get("accelerator", "auto") in (
-        "auto",
-        "gpu",
-        "cuda",
-    )
     monitor, mode = (METRIC, "max") if config.validation.monitor == "accuracy" else ("val/loss", "min")
     saving: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
     options: dict[str, Any] = {
-        "precision": choose_precision("cuda" if on_gpu else "cpu", float16_safe=float16_safe),
-        "devices": _free_gpus(config) if on_gpu else "auto",
+        "precision": choose_precision("cuda" if trains_on_cuda(config) else "cpu", float16_safe=float16_safe),
+        **launched(),
         "num_sanity_val_steps": 0,
         "log_every_n_steps": 10,
         "enable_model_summary": False,
@@ -84,22 +84,22 @@ def build_trainer(config: Config, callbacks: Sequence[Callback], folder: Path, *
     else:
         options["callbacks"].append(EpochLines(monitor))
     try:
-        return Trainer(**(options | config.trainer))
+        trainer = Trainer(**(options | config.trainer | ({"devices": list(gpus)} if gpus else {})))
     except Exception as error:  # Lightning raises many kinds for a bad value
         raise UserError(f"Lightning refuses the trainer settings {config.trainer}: {error}") from None
+    _accumulate_to_global_batch(trainer, config)
+    return trainer
 
 
-def leave_room_for_trainer(config: Config) -> None:
-    """A vLLM with no GPUs of its own would take nine tenths of the trainer's."""
-    for role in (config.solver, config.paraphraser, config.verifier):
-        sized = any("memory" in flag for flag in role.vllm_args)
-        if role.backend == "vllm" and torch.cuda.is_available() and not role.devices and not sized:
-            role.vllm_args = [*role.vllm_args, SHARED_GPU_FLAG]
-
-
-def _free_gpus(config: Config) -> list[int] | str:
-    taken = {*config.solver.devices, *config.paraphraser.devices, *config.verifier.devices}
-    return (taken and [gpu for gpu in range(torch.cuda.device_count()) if gpu not in taken]) or "auto"
+def _accumulate_to_global_batch(trainer: Trainer, config: Config) -> None:
+    whole = config.optim.global_batch_size
+    if whole is None:
+        return
+    if "accumulate_grad_batches" in config.trainer:
+        raise UserError("optim.global_batch_size sets trainer.accumulate_grad_batches. Leave one of the two out.")
+    size, trainer.accumulate_grad_batches = split_batch(config.optim, trainer.world_size)
+    if (real := size * trainer.accumulate_grad_batches * trainer.world_size) != whole and trainer.is_global_zero:
+        log.warning("%d devices cannot share a batch of %d evenly, so a step has %d.", trainer.world_size, whole, real)
 
 
 def _check_keys(settings: dict[str, Any]) -> None:

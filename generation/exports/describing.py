@@ -27,6 +27,18 @@ _PRIVATE_FIELD = re.compile(
 )
 
 
+def public_settings(settings: Any) -> Any:
+    """A run's settings as they may be stored or sent: each `extra_body` in them has only its public fields."""
+    if isinstance(settings, list):
+        return [public_settings(one) for one in settings]
+    if not isinstance(settings, dict):
+        return settings
+    return {
+        key: public_fields(value) if key == "extra_body" and isinstance(value, dict) else public_settings(value)
+        for key, value in settings.items()
+    }
+
+
 def public_fields(body: Mapping[str, Any]) -> dict[str, Any]:
     """A request's `extra_body` without the fields, at any depth, that must not travel."""
 

@@ -83,7 +83,6 @@ class LanguageModel:
         serving: bool = False,
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
-        self.needed_next: list[LanguageModel] = []  # checked with this one, before any long work
         self.check_ahead: Callable[[], Awaitable[None]] | None = None  # of the models that the run needs later
         self.on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
         self._cache, self._meter, self._seed, self._serving = cache, meter, seed, serving
@@ -165,8 +164,7 @@ class LanguageModel:
         request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text, expected)
         self._meter.pending_calls += 1
         try:
-            for model in (self, *self.needed_next):
-                await model.check()
+            await self.check()
             reply = await self._complete(request._replace(client_waits=self._serving))
             # Half a surrogate pair is valid JSON, but SQLite cannot store it.
             reply = reply._replace(text=reply.text.encode(errors="replace").decode())

@@ -58,9 +58,11 @@ class Models:
         """Says what the run may load, in the order of use. The members of a group are used at the same time.
 
         This costs nothing until a call misses the cache. Then the plan is made, and the models to come are checked.
+        Only the first call counts, so a command speaks for the steps that it runs, and places never change.
         """
-        self._expected, self._announced = groups, False
-        vars(self).pop("plan", None)
+        if not self._expected:
+            self._expected = groups
+            vars(self).pop("plan", None)
 
     @cached_property
     def plan(self) -> Plan:
@@ -83,7 +85,7 @@ class Models:
         """Checks the models that follow one, and makes the plan. Those before it may have all their replies cached."""
         needs = {need.key: need for group in self._expected for need in group if need.kind == need.role.backend}
         for key in dropwhile(lambda key: key != first.key, needs):
-            if key != first.key and key not in self._checked and needs[key].weights_like is None:
+            if key not in (first.key, *self._checked) and needs[key].weights_like is None:
                 await self._backend(needs[key]).check()
                 self._checked.add(key)
         await asyncio.get_running_loop().run_in_executor(COMPUTE, self.announce_plan)

@@ -32,7 +32,8 @@ FIXES = {
     "vllm": "choose a smaller or quantised {name}.model, lower --max-model-len in {name}.vllm_args, "
     "or run it elsewhere and set {name}.base_url",
     "transformers": "choose a smaller {name}.model, or run it elsewhere and set {name}.base_url",
-    "trainer": "lower optim.batch_size or model.max_length, or choose a smaller model.name",
+    "trainer": "lower optim.batch_size (optim.global_batch_size keeps a step's size) or model.max_length, "
+    "or choose a smaller model.name",
 }
 
 

@@ -15,6 +15,7 @@ import uvicorn
 from configs.errors import UserError
 from configs.schema import Config, Serve
 from generation.exports.adopting import as_measured
+from generation.planning import to_run
 from generation.problems.problem import Kind
 from generation.runtime import Runtime
 from generation.serving.answering import PASSTHROUGH, Answerer
@@ -65,6 +66,8 @@ def _answerer(runtime: Runtime) -> Answerer:
     withheld = [name for name in (*METHODS, RECOMMENDED, PASSTHROUGH) if listed and name != config.solver.model]
     offered = dict.fromkeys(own_names, usual) | listed
     original = catalogue.deployed("original", kind)
+    names = catalogue.names([config.strategy or "original", *(name for name in listed if name != PASSTHROUGH)])
+    runtime.models.expect(*to_run(runtime, catalogue, names, alternating=True))
     return Answerer(runtime.task, config.data.kind, config.serve, runtime.solver, original, usual, offered, withheld)
 
 

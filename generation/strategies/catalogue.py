@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from configs.errors import UserError
+from configs.roles import Role
 from generation.exports.record import ExportRecord, UsedProblems
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.problems.problem import Kind, Problem
@@ -230,9 +231,7 @@ class Catalogue:
         if name.facts.any_right and name.facts.asks == "original" and not role.temperature:
             return self.responder.with_models(lambda model: model.with_sampling(temperature=RESAMPLING_TEMPERATURE))
         if name.facts.export == "lora":
-            if role.backend == "openai":
-                role = replace(role, backend="transformers", base_url=None, input_price=0, output_price=0)
-            role = replace(role, model=str(self.trained.folder("lora")), cache_id=None)
+            role = lora_role(role, str(self.trained.folder("lora")))
             return replace(self.responder, models={ORIGINAL: self.trained.models.get("lora", role)})
         return self.responder
 
@@ -240,6 +239,13 @@ class Catalogue:
         plan = await planner(problem, run)
         examples = await self.trained.retriever(retriever).examples(problem.without_gold())
         return replace(plan, earlier_turns=self.task.solved_turns(examples))
+
+
+def lora_role(solver: Role, folder: str) -> Role:
+    """A LoRA export runs on the solver's backend, or in this process if the solver is somebody's server."""
+    if solver.backend == "openai":
+        solver = replace(solver, backend="transformers", base_url=None, input_price=0, output_price=0)
+    return replace(solver, model=folder, cache_id=None)
 
 
 def _stored_policy(record: ExportRecord, name: str) -> Policy:

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from generation.exports.record import export_folder, read_record
 from generation.llm.batching import Batcher
-from generation.llm.encoding import Encoder
+from generation.llm.encoding import DeviceChoice, Encoder
 from generation.outputs import write_rows
 from generation.problems.problem import Problem
 
@@ -22,17 +22,19 @@ def example_text(problem: Problem) -> str:
     return f"{problem.text} {problem.gold_text}"
 
 
-def save_pool(folder: Path, pool: Sequence[Problem]) -> None:
+def save_pool(folder: Path, pool: Sequence[Problem], device: DeviceChoice = None) -> None:
     write_rows(folder / POOL, ({**asdict(one), "gold_columns": {}} for one in pool))
     (folder / INDEX).parent.mkdir()
-    save_file({"pool": Encoder(str(folder)).embeddings([example_text(one) for one in pool])}, folder / INDEX)
+    save_file(
+        {"pool": Encoder(str(folder), device=device).embeddings([example_text(one) for one in pool])}, folder / INDEX
+    )
 
 
 class Retriever:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, device: DeviceChoice = None) -> None:
         folder = export_folder(source, "retriever")
         self.record = read_record(folder, "retriever")
-        self._encoder, self._index = Encoder(str(folder)), load_file(folder / INDEX)["pool"]
+        self._encoder, self._index = Encoder(str(folder), device=device), load_file(folder / INDEX)["pool"]
         with (folder / POOL).open(encoding="utf-8") as file:
             rows = [json.loads(line) for line in file]
         self.pool = [Problem(**row | {key: tuple(row[key]) for key in ("answers", "choices")}) for row in rows]

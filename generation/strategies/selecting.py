@@ -6,7 +6,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification
 
 from generation.exports.record import export_folder, read_record
 from generation.llm.batching import Batcher
-from generation.llm.encoding import Encoder
+from generation.llm.encoding import DeviceChoice, Encoder
 from generation.problems.problem import Problem
 from generation.strategies.linear_head import LinearHead, features_of
 
@@ -14,11 +14,11 @@ REMEMBERED_TEXTS = 20_000  # several strategies and runs ask about each problem
 
 
 class Selector:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, device: DeviceChoice = None) -> None:
         folder = export_folder(source, "selector")
         self.record = read_record(folder, "selector")
         is_quick = self.record.head == "linear"
-        self._encoder = Encoder(str(folder), AutoModel if is_quick else AutoModelForSequenceClassification)
+        self._encoder = Encoder(str(folder), AutoModel if is_quick else AutoModelForSequenceClassification, device)
         labels = self._encoder.model.config.id2label
         self.variants = [labels[index] for index in sorted(labels)]
         width = self._encoder.model.config.hidden_size

@@ -88,7 +88,7 @@ class TrainedModels:
             if kind == "selector":
                 from generation.strategies.selecting import Selector
 
-                self._loaded[kind] = Selector(folder)
+                self._loaded[kind] = Selector(folder, self.models.encoder_device)
             else:
                 from generation.strategies.rewriting import Rewriter
 
@@ -116,5 +116,5 @@ class TrainedModels:
         if (key := f"retrievers.{name}") not in self._loaded:
             from generation.strategies.retrieving import Retriever
 
-            self._loaded[key] = Retriever(self.retrievers[name])
+            self._loaded[key] = Retriever(self.retrievers[name], self.models.encoder_device)
         return self._loaded[key]

@@ -11,7 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 from callbacks.training.data import BucketedData
 from callbacks.training.module import ExportableModule
 from configs.errors import UserError
-from generation.llm.encoding import mean_state
+from generation.llm.encoding import DeviceChoice, mean_state
 from generation.llm.pretrained import load_pretrained, pad_right
 from generation.problems.problem import Problem
 from generation.strategies.retrieving import example_text, save_pool
@@ -73,6 +73,7 @@ class RetrieverModule(ExportableModule):
         if pooler := getattr(self.model, "pooler", None):
             pooler.requires_grad_(False)  # it is unused, and DDP would wait for its gradients
         self.pool: Sequence[Problem] = ()
+        self.pool_device: DeviceChoice = None  # where the export embeds the pool
 
     def row_losses(self, batch: dict[str, Any]) -> torch.Tensor:
         questions, examples = (
@@ -83,4 +84,4 @@ class RetrieverModule(ExportableModule):
 
     def save_model(self, folder: Path) -> None:
         super().save_model(folder)
-        save_pool(folder, self.pool)
+        save_pool(folder, self.pool, self.pool_device)
