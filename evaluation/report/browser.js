@@ -119,7 +119,7 @@ function attempt(problem, details, view, strategy, run) {
         variant && variantTag(variant),
         ...(all.length > 1 && answer !== null ? [small("answers"), text(details, answer)] : []),
       ),
-      number !== answer && text(details, number), // a log may hold the answer alone
+      (all.length === 1 || number !== answer) && text(details, number), // a log may hold the answer alone
     );
   const grade = GRADES[problem.verdicts[strategy][run]];
   return element(
