@@ -48,25 +48,12 @@ class OpenAIBackend:
         await self._endpoint.check()
         self._was_reached = True
 
-    async def complete(self, request: Request) -> Reply:
-        try:
-            return await self._with_retries(request)
-        except _RejectedCall as failure:
-            if self._last_reply < failure.started:  # the settings are at fault if a harmless prompt is rejected too
-                try:
-                    await self._with_retries(request._replace(messages=TEST_PROMPT, on_text=None))
-                except _RejectedCall:
-                    raise UserError(f"{self._endpoint.url} rejects the {self._name}'s settings: {failure}") from None
-                except CallFailed:
-                    pass
-            raise
-
     async def close(self) -> None:
         if self._test:
             self._test.cancel()
         await self._endpoint.close()
 
-    async def _with_retries(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Reply:
         started, passed_on = now(), _TextGuard(request.on_text)
         request = request._replace(on_text=passed_on) if request.on_text else request
         retries = failures = refusals = outages = 0  # `failures` counts since the last outage, `retries` over all
@@ -90,7 +77,9 @@ class OpenAIBackend:
                     failures += 1
                 retries += error.was_sent
             except Rejected as error:
-                raise _RejectedCall(str(error), retries, started) from None
+                if self._last_reply < started:
+                    await self._check_settings(request)
+                raise CallFailed(str(error), retries=retries) from None
             except CallFailed as failure:
                 failure.retries = retries
                 raise
@@ -144,6 +133,16 @@ class OpenAIBackend:
             await self._test_server(request)
         return is_last
 
+    async def _check_settings(self, request: Request) -> None:
+        """The settings are at fault if a harmless prompt is rejected too. It goes ahead of the calls that wait."""
+        test = request._replace(messages=TEST_PROMPT, on_text=None)
+        try:
+            with suppress(RateLimited, TryFailed, CallFailed):
+                await self._endpoint.ask(test, partial(asyncio.timeout, self._role.timeout))
+                self._last_reply = now()
+        except Rejected as error:
+            raise UserError(f"{self._endpoint.url} rejects the {self._name}'s settings: {error}") from None
+
     async def _test_server(self, request: Request) -> None:
         """Returns once the server works. All callers share one series of test prompts."""
         if self._test is None or self._test.done():
@@ -193,14 +192,6 @@ class OpenAIBackend:
 
     def _patience(self) -> str:
         return f"{self._name}.max_wait={self._role.max_wait:g} seconds"
-
-
-class _RejectedCall(CallFailed):
-    """A call that the server rejected without saying whether its prompt or its settings are at fault."""
-
-    def __init__(self, cause: str, retries: int, started: float) -> None:
-        super().__init__(cause, retries=retries)
-        self.started = started
 
 
 class _TextGuard:
