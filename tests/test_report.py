@@ -249,7 +249,7 @@ class TestInABrowser:
     def test_a_training_run_shows_its_training_costs_and_doubts(self, report, visit):
         page = visit(report)
         assert page.locator("main").inner_text().startswith("Warning.")
-        for words in ("sums.csv, 90 problems", "62.5% at epoch 1", "Never picked: IS"):
+        for words in ("sums.csv, 90 problems", "62.5% at epoch 1", "Never picked: Added noise"):
             expect(page.locator("#training")).to_contain_text(words)
         expect(page.locator(".picks tr").first).to_have_text(re.compile(r"Text Rewriting\s*75.0%"))
         expect(page.locator("#effects")).to_contain_text("one helps: Text Rewriting. One hurts: Added noise.")
