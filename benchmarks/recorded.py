@@ -76,7 +76,7 @@ def peers(known: Table, test: Table) -> dict[str, np.ndarray]:
     """The variant that each peer picks for each test problem."""
     subjects = np.array(known.subjects)
     best = {subject: known.correct[subjects == subject].mean(axis=0).argmax() for subject in set(known.subjects)}
-    words = TfidfVectorizer(ngram_range=(1, 2))
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, token_pattern=r"\w+|[^\w\s]")
     router = Ridge(alpha=5).fit(words.fit_transform(known.texts), known.correct)
     return {
         "best for each subject": np.array([best.get(subject, known.best) for subject in test.subjects]),

@@ -85,6 +85,9 @@ def _train_quickly(training: Training, parts: Parts) -> None:
         return
     config, runtime = training.config, training.runtime
     name = model_source(config.model.name or DEFAULT_QUICK_ENCODER)
+    if config.data.attempts and not config.data.val:
+        # A log has their labels for nothing, and they can still choose a strategy, by their held-out scores.
+        parts = parts._replace(train=[*parts.train, *parts.val])
     _expect_models(training, _with_test(config, parts), None)
     module = training.new_module(
         QuickSelector, name, parts, variants=list(runtime.task.variants), device=runtime.models.encoder_device
@@ -98,6 +101,9 @@ def _train_quickly(training: Training, parts: Parts) -> None:
     module.export(training.folder.export)
     folds = fit_folds(lessons, module.record) if config.cross_fit else []
     selector = Selector(str(training.folder.export), runtime.models.encoder_device)
+    for problem in set(parts.val).intersection(parts.train):
+        if problem.id in held_out:
+            selector.remember(problem, dict(held_out[problem.id]))
     _test_and_publish(training, module.record, selector, data, parts, folds)
 
 

@@ -58,6 +58,7 @@ def test_it_learns_from_a_log_and_the_export_gives_the_same_figures(project, enc
     assert rows["route"]["accuracy"] > 0.8
     assert first_picks(project.out) == ["a", "b", "c"]
     assert not project.server.calls
+    assert (len(record_of(project.out)["trained_on"]), rows["route"]["flags"]) == (300, [])
 
     again = project.folder / "again"
     project.run("evaluation.run", f"selector={project.out}", f"out_dir={again}", "strategies=[route,cascade]")

@@ -34,12 +34,15 @@ class Selector:
         return [by_text[text] for text in texts]
 
     async def score(self, problem: Problem) -> dict[str, float]:
-        key = hash(problem.text)  # not the text, since a server must keep no question
-        scores = self._remembered.get(key) or await self._batcher.submit(problem.text)
-        self._remembered[key] = scores
+        scores = self._remembered.get(hash(problem.text)) or await self._batcher.submit(problem.text)
+        self.remember(problem, scores)
+        return scores
+
+    def remember(self, problem: Problem, scores: dict[str, float]) -> None:
+        """Has `score` give these scores for the problem, for as long as there is room for them."""
+        self._remembered[hash(problem.text)] = scores  # not by the text, since a server must keep no question
         if len(self._remembered) > REMEMBERED_TEXTS:
             del self._remembered[next(iter(self._remembered))]
-        return scores
 
     def _score_rows(self, texts: Sequence[str]) -> list[list[float]]:
         if self._head is None:
