@@ -9,6 +9,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from callbacks.solver_accuracy import SolverAccuracy
 from callbacks.training import devices, run
 from callbacks.training.buckets import split_batch
 from callbacks.training.devices import trainer_needs
@@ -198,10 +199,11 @@ def test_a_trainer_and_its_solver_take_turns_through_a_whole_run(training, tmp_p
     monkeypatch.setattr(run, "build_trainer", lambda *arguments, **options: build_trainer(*arguments[:3], **options))
     monkeypatch.setattr(SelectorModule, "training_step", watched_step)
     monkeypatch.setattr(devices, "_move", lambda *arguments, move=devices._move: moves.append(move(*arguments)))
+    monkeypatch.setattr(SolverAccuracy, "_score_baselines", lambda self: {})  # or validation might all be cached
     (tmp_path / "chat").mkdir()
     solver = ("solver.backend=vllm", "solver.base_url=null", "solver.model=chat", f"solver.vllm_program={program}")
     training.run("selector.train", *solver, "strategies=[selector]")
     assert "takes turns with: trainer" in caplog.text
     assert running_in_a_step and not any(running_in_a_step)
-    assert moves and len(moves) % 2 == 0, "it left for a validation, and came back each time"
+    assert len(moves) in (3, 5), "it left for a validation and came back, and left for good after training"
     assert (training.out / "export" / "model.safetensors").exists()

@@ -56,8 +56,8 @@ def folder(tmp_path_factory, encoder, t5):
     folder = tmp_path_factory.mktemp("recipes")
     save_shapes(folder)
     for name, problems, longest in (("math", make_problems(30), 4000), ("qa", make_questions()[:30], 250)):
-        lengthened = replace(problems[0], text=(problems[0].text * 200)[:longest])  # as long as real ones get
-        write_problems(folder / f"{name}.jsonl", [lengthened, *problems[1:]])
+        as_long_as_real_ones = [replace(one, text=(one.text * 200)[:longest]) for one in problems]
+        write_problems(folder / f"{name}.jsonl", as_long_as_real_ones)
     shutil.copytree(encoder, folder / "selector")
     labels = dict(enumerate(read_variants("han")))
     AutoModelForSequenceClassification.from_pretrained(encoder, id2label=labels).save_pretrained(folder / "selector")
