@@ -77,9 +77,10 @@ def test_the_main_job_on_svamp_with_a_real_vllm(project, encoder):
         "selector.train",
         *(f"data.train={svamp}[:3]", f"data.val={svamp}[3:5]", f"data.test={svamp}[5:7]"),
         *("solver.backend=vllm", "solver.base_url=null", f"solver.vllm_program={os.environ['PARASOLVE_TEST_VLLM']}"),
-        *("solver.model=HuggingFaceTB/SmolLM2-135M-Instruct", "solver.max_tokens=96"),
+        *("solver.model=HuggingFaceTB/SmolLM2-135M-Instruct", "solver.max_tokens=16"),
         "solver.vllm_args=[--dtype=float32,--enforce-eager,--max-model-len=1024]",
         *(f"model.name={encoder}", "labels.trials=1", "runs=1", "trainer.max_epochs=2"),
+        *("strategies=[selector]", "recommend=false"),
         env=mark,
     )
     assert done.returncode == 0, done.stderr

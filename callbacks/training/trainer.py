@@ -83,8 +83,11 @@ def build_trainer(
         options["callbacks"].append(StderrBar())
     else:
         options["callbacks"].append(EpochLines(monitor))
+    options |= config.trainer
+    if gpus:
+        options["devices"] = list(gpus)
     try:
-        trainer = Trainer(**(options | config.trainer | ({"devices": list(gpus)} if gpus else {})))
+        trainer = Trainer(**options)
     except Exception as error:  # Lightning raises many kinds for a bad value
         raise UserError(f"Lightning refuses the trainer settings {config.trainer}: {error}") from None
     _accumulate_to_global_batch(trainer, config)
