@@ -11,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/python -m selector.train out_dir=checkpoints/demo overwrite=true
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 # The demonstration on two cores. Taken by itself when neither data nor a solver is named.
 runs: 1
-n: 5  # also the most calls of a cascade
+strategies: [top_n, random_n, selector, "fixed_cascade:3", "cascade:3"]
 solver:
   temperature: 0.7  # as in the bundled attempts
   max_tokens: 256

@@ -9,7 +9,9 @@ from typing import Any
 from generation.llm.chat import Reply
 
 FOLDER = Path(__file__).parent
-ATTEMPTS = FOLDER / "attempts.jsonl"
+ATTEMPTS = FOLDER / "attempts.jsonl"  # the trials of the training problems
+REPLIES = FOLDER / "replies.jsonl"  # what the demo's strategies ask about the other problems
+REPLY_FIELDS = Reply._fields[:4]  # a call's time would say nothing about another machine
 
 
 def _rows(path: Path) -> list[dict[str, Any]]:
@@ -18,7 +20,7 @@ def _rows(path: Path) -> list[dict[str, Any]]:
 
 
 def bundled_paraphrases() -> Iterator[tuple[str, str, str]]:
-    """Each as the problem's text, the type and the wording."""
+    """Each paraphrase as its problem's text, its type and its wording."""
     parts = ("train", "val", "test")
     texts = {row["id"]: row["problem"] for part in parts for row in _rows(FOLDER / f"{part}.jsonl")}
     return ((texts[row["id"]], row["type"], row["text"]) for row in _rows(FOLDER / "paraphrases.jsonl"))
@@ -26,5 +28,6 @@ def bundled_paraphrases() -> Iterator[tuple[str, str, str]]:
 
 @cache
 def bundled_replies() -> dict[bytes, Reply]:
-    """By cache key, so that they serve only the very model, prompt and sampling that made them."""
-    return {bytes.fromhex(row["key"]): Reply(*(row[name] for name in Reply._fields[:4])) for row in _rows(ATTEMPTS)}
+    """The replies by cache key, so that they serve only the very model, prompt and sampling that made them."""
+    rows = [*_rows(ATTEMPTS), *_rows(REPLIES)]
+    return {bytes.fromhex(row["key"]): Reply(*(row[name] for name in REPLY_FIELDS)) for row in rows}

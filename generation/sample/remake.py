@@ -1,6 +1,7 @@
-"""Has the default solver attempt the sample's training problems, and writes out_dir/attempts.jsonl.
+"""Has the default solver answer for the bundled sample, and writes out_dir/attempts.jsonl and replies.jsonl.
 
-Copy that file over generation/sample/attempts.jsonl after changing a prompt or the sample.
+Copy both into generation/sample/ after changing a prompt or the sample. Replies whose prompts have not changed are
+kept. Give the demo's export as selector=, so that the replies for its picks are included.
 """
 
 from itertools import product
@@ -8,29 +9,62 @@ from typing import Any
 
 from configs.command import run_command
 from configs.schema import Config
-from generation.problems.parts import load_part
+from generation.llm.chat import Reply
+from generation.problems.parts import load_parts
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
-from generation.sample.bundled import ATTEMPTS, bundled_replies
+from generation.sample.bundled import ATTEMPTS, REPLIES, REPLY_FIELDS, bundled_replies
+from generation.strategies.batch import attempt_all
+from generation.strategies.catalogue import Catalogue
 from generation.tasks.variants import ORIGINAL
 
-KEYS = ["out_dir", "cache_dir"]
+KEYS = ["selector", "out_dir", "cache_dir"]
+
+
+class NotedReplies(dict[bytes, Reply]):
+    """The bundled replies, with a note of every key that is looked up in them."""
+
+    def __init__(self) -> None:
+        super().__init__(bundled_replies())
+        self.asked: set[bytes] = set()
+
+    def get(self, key: bytes, default: Any = None) -> Any:
+        self.asked.add(key)
+        return super().get(key, default)
 
 
 def main(config: Config) -> None:
-    bundled_replies().clear()  # or the old attempts would answer for the solver
+    parts, lookups = load_parts(config.data), NotedReplies()
     with Runtime(config) as runtime:
-        trials = runtime.catalogue().trials
+        runtime.models.bundled_replies = lambda: lookups
+        catalogue = runtime.catalogue()
+        names = [
+            name for name in catalogue.names([ORIGINAL, *config.strategies]) if config.selector or not name.facts.export
+        ]
+        # Only the export's picks are included, so the demo's callback meets a live solver in its other epoch.
+        for problems in (parts.test, parts.val):
+            attempt_all(runtime.stages, "answer", [catalogue.strategy(name) for name in names], problems, config.runs)
+        replies = {key: lookups.get(key) or runtime.models.cache.reply(key) for key in sorted(lookups.asked)}
+        rows = (_row(key, reply) for key, reply in replies.items() if reply)
+        runtime.out.write_rows(REPLIES.name, rows, "the test's replies")
+        runtime.out.write_rows(ATTEMPTS.name, _training_attempts(runtime, catalogue, parts.train), "the attempts")
 
-        async def row(job: tuple[Problem, str, int]) -> dict[str, Any]:
-            attempt = await trials.attempt(*job)
-            key = runtime.solver.key(runtime.task.messages(job[0], text=attempt.questions[0].text), attempt.run)
-            graded = {"id": job[0].id, "type": job[1], "trial": job[2], "correct": attempt.correct}
-            return graded | attempt.replies[0]._asdict() | {"key": key.hex()}
 
-        names = [ORIGINAL, *runtime.task.variants]
-        jobs = list(product(load_part(config.data, "train"), names, range(config.labels.trials)))
-        runtime.out.write_rows(ATTEMPTS.name, runtime.stages.map("attempt", row, jobs))
+def _training_attempts(runtime: Runtime, catalogue: Catalogue, problems: list[Problem]) -> list[dict[str, Any]]:
+    async def row(job: tuple[Problem, str, int]) -> dict[str, Any]:
+        problem, variant, trial = job
+        attempt = await catalogue.trials.attempt(*job)
+        key = runtime.solver.key(runtime.task.messages(problem, text=attempt.questions[0].text), attempt.run)
+        return {"id": problem.id, "type": variant, "trial": trial, "correct": attempt.correct} | _row(
+            key, attempt.replies[0]
+        )
+
+    jobs = product(problems, [ORIGINAL, *runtime.task.variants], range(catalogue.trials.count))
+    return runtime.stages.map("attempt", row, list(jobs))
+
+
+def _row(key: bytes, reply: Reply) -> dict[str, Any]:
+    return {name: getattr(reply, name) for name in REPLY_FIELDS} | {"key": key.hex()}
 
 
 if __name__ == "__main__":
