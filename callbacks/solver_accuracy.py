@@ -74,7 +74,7 @@ class SolverAccuracy(Callback):
         )
         log.info(
             "Epoch %d: solver accuracy %.1f%% on %d problems%s.",
-            *(trainer.current_epoch, 100 * accuracy, len(problems), others),
+            *(trainer.current_epoch + 1, 100 * accuracy, len(problems), others),
         )
         rows = [
             {"id": one.problem.id, "problem": one.problem.text, "pick": _pick(one), "correct": one.correct}

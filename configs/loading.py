@@ -63,7 +63,9 @@ def recipe_names() -> list[str]:
 def changed_role(role: Role, changes: Mapping[str, Any]) -> Role:
     """A copy of a role with some settings changed. Its `extra_body` is added to, not replaced."""
     tree = OmegaConf.structured(Role(**_escaped(vars(role))))
-    implied = {"backend": "openai"} if changes.get("base_url") else {}
+    implied: dict[str, Any] = {"backend": "openai"} if changes.get("base_url") else {}
+    if changes.get("backend", role.backend) != role.backend:
+        implied.setdefault("base_url", None)  # only a running server has an address
     _apply(tree, list(_flatten(_escaped({**implied, **changes}))), "solver.")
     return _resolve(tree)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
-from configs.data import Data
 from configs.errors import UserError
 from configs.schema import Config
 from evaluation.card import record_results, write_card
@@ -20,7 +19,7 @@ from generation.labelling.evidence import rank_variants
 from generation.labelling.labeller import Labeller
 from generation.planning import to_run
 from generation.problems.loading import load_part, reading_once, source_of
-from generation.problems.parts import load_parts, report_overlap
+from generation.problems.parts import Splits, load_parts, report_overlap
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue, Ranking
@@ -46,17 +45,15 @@ def evaluate(config: Config) -> None:
 def run_experiment(config: Config, runtime: Runtime, experiment: Experiment) -> Catalogue:
     """Runs every strategy for every solver and benchmark, and gives the last solver's catalogue."""
     with reading_once():
-        benchmarks = {label: runtime.accept(one, label) for label, one in _benchmarks(config).items()}
-        need_gold = config.data.attempts is None
-        validation = (
-            runtime.accept(load_part(config.data, "val", need_gold=need_gold), "data.val") if config.data.val else []
-        )
+        parts = runtime.accept_parts(_parts(config))
+        tests = {"held-out problems": parts.test} if parts.test else _benchmarks(config)
+        benchmarks, validation = {label: runtime.accept(one, label) for label, one in tests.items()}, parts.val
     kind = next(iter(benchmarks.values()))[0].kind
     roles = config.solvers or [config.solver]
     labels = _labels([role.model for role in roles]) if config.solvers else [""]
     catalogues = [runtime.catalogue(role, label) for role, label in zip(roles, labels, strict=True)]
     names = strategies_to_test(config, catalogues[0], _usual_strategies(catalogues[0]), kind)
-    rank_on = _problems_to_rank_on(config, runtime, catalogues[0], names, validation, benchmarks)
+    rank_on = _problems_to_rank_on(config, runtime, catalogues[0], names, parts, benchmarks)
     for label, problems in benchmarks.items():
         report_overlap("data.val", validation, label, problems)
         say_what_a_test_can_detect(problems, 1 if catalogues[0].is_replay else config.runs, "")
@@ -81,9 +78,16 @@ def run_experiment(config: Config, runtime: Runtime, experiment: Experiment) -> 
     return catalogues[-1]
 
 
+def _parts(config: Config) -> Splits:
+    """Splits data.train as training would, where the test comes out of it or a log makes that free."""
+    data = config.data
+    lacks_test = not config.benchmarks and not data.test
+    if data.train != "sample" and (lacks_test or data.attempts):
+        return load_parts(data, ["val", "test"] if lacks_test else ["val"])
+    return Splits([], load_part(data, "val", need_gold=data.attempts is None) if data.val else [], [])
+
+
 def _benchmarks(config: Config) -> dict[str, list[Problem]]:
-    if not config.benchmarks and not source_of(config.data, "test") and config.data.train != "sample":
-        return {"held-out problems": load_parts(config.data, ["test"]).test}  # the same ones that training tests on
     sources = config.benchmarks or [source_of(config.data, "test") or ""]
     return {
         label: load_part(replace(config.data, test=source), "test", need_gold=config.data.attempts is None)
@@ -114,28 +118,23 @@ def _problems_to_rank_on(
     runtime: Runtime,
     catalogue: Catalogue,
     names: Sequence[Name],
-    validation: list[Problem],
+    parts: Splits,
     benchmarks: dict[str, list[Problem]],
 ) -> list[Problem]:
     """There are none where fixed_types, or else the selector's training, has settled the ranking."""
     if config.fixed_types or not any(name.uses_ranking for name in names):
         return []
-    has_train = config.data.train != "sample"
     if catalogue.is_replay:
-        if config.selector:
-            return []
         # Ranking on the test flatters the best variant, and every result that it touches is flagged.
-        return _training_problems(config.data, runtime) if has_train else validation or next(iter(benchmarks.values()))
-    if validation or config.selector:
-        return validation
+        return [] if config.selector else parts.train or parts.val or next(iter(benchmarks.values()))
+    if config.selector:
+        return parts.val if config.data.val else []
     # The sample's training part comes with its attempts, so it ranks for nothing.
-    is_demonstration = list(benchmarks) == ["sample"] and not has_train
-    has_no_order = has_train and not catalogue.task.variants.has_ranks
-    return _training_problems(config.data, runtime) if is_demonstration or has_no_order else []
-
-
-def _training_problems(data: Data, runtime: Runtime) -> list[Problem]:
-    return runtime.accept(load_parts(data, [] if source_of(data, "test") else ["test"]).train, "data.train")
+    is_demonstration = list(benchmarks) == ["sample"] and config.data.train == "sample"
+    has_no_order = config.data.train != "sample" and not catalogue.task.variants.has_ranks
+    if not parts.val and (is_demonstration or has_no_order):
+        return runtime.accept(load_part(config.data, "train"), "data.train")
+    return parts.val
 
 
 def _export_to_refresh(config: Config) -> str:

@@ -20,7 +20,7 @@ from generation.exports.record import public_name
 from generation.llm.cache import digest
 from generation.llm.stages import Stages
 from generation.problems.loading import source_of
-from generation.problems.parts import Parts, split_off
+from generation.problems.parts import Splits, split_off
 from generation.problems.problem import Kind, Problem
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
@@ -57,7 +57,7 @@ def say_what_a_test_can_detect(problems: Sequence[Problem], runs: int, instead: 
     units = len({problem.group or index for index, problem in enumerate(problems)})
     gain, size = statistics.detectable_gain(units, runs), f"{len(problems):,} problems"
     size += f" in {units:,} groups" if units < len(problems) else ""
-    if gain <= USEFUL_GAIN:
+    if round(gain, 2) <= USEFUL_GAIN:
         log.info("A test on %s can detect a gain of about %.1f points.", size, 100 * gain)
         return
     log.warning(
@@ -125,7 +125,7 @@ class Experiment(AbstractContextManager["Experiment"]):
         if any(one.is_baseline and one.graded for one in outcomes):
             self.recommend(catalogue, recommend(finalists, outcomes, ratio, basis), problems[0].kind)
 
-    def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Parts) -> None:
+    def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Splits) -> None:
         """Tests a model that was just trained on these parts."""
         source = source_of(self._config.data, "test")
         self.notes += [SAMPLE_NOTE] * (source == "sample")
@@ -149,8 +149,18 @@ class Experiment(AbstractContextManager["Experiment"]):
         if warnings:
             for row in rows:
                 row.problems_to_settle = None  # more problems would settle nothing
+        finding = state_finding(rows, comparisons)
+        verdicts = {(row.solver, row.benchmark, row.strategy): row.verdict for row in rows}
+        if any(
+            one.ci95[0] > 0 and verdicts[one.solver, one.benchmark, one.strategy] != "better"
+            for one in self.recommendations
+        ):
+            finding += (
+                " The table's verdicts allow for every comparison in it. The recommendation had only its finalists to"
+                " confirm, which takes less evidence."
+            )
         return Results(
-            finding=state_finding(rows, comparisons),
+            finding=finding,
             rows=rows,
             comparisons=comparisons,
             recommendations=self.recommendations,

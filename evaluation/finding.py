@@ -62,8 +62,8 @@ def remarks(row: Row) -> list[str]:
         said.append("the verdict is withheld, since failed and retried calls could explain the difference")
     if row.left_out:
         said.append(f"{row.left_out} rewordings failed their checks and were left out")
-    if abs(row.delta_from_missing) >= 0.005:
-        said.append(f"{points(row.delta_from_missing)} of its gain is in missing or cut-off answers")
+    if abs(row.delta_from_missing) >= max(0.005, abs(row.delta) / 4):
+        said.append(f"{points(row.delta_from_missing)} of its difference is in missing or cut-off answers")
     if row.leaked_problems and row.delta_without_leaks is not None:
         leaks = f"the {row.leaked_problems} problems whose rewording leaks the answer"
         said.append(f"{points(row.delta_without_leaks)} without {leaks}")

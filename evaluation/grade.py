@@ -21,7 +21,7 @@ from generation.tasks.judge import CannotTell
 
 log = logging.getLogger("parasolve")
 
-KEYS = ["replies", "grader", "grading", "answer", "data.kind", "data.columns"]
+KEYS = ["replies", "grader", "grading", "answer", "data.kind", "data.columns", "data.choice_answers"]
 # Beside one of these, a column named `answer` is what a model answered.
 GOLD_COLUMNS = ("gold", "gold_answer", "ground_truth", "target")
 REPLY_COLUMNS = ("response", "reply", "completion", "output", "model_output", "model_outputs", "generated_text")

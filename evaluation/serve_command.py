@@ -23,7 +23,7 @@ def serve_command(config: Config, catalogue: Catalogue, name: Name, kind: Kind) 
     is_own_export = any(getattr(config, key) != source for key, source in exports.items())  # made by this very run
     typed = [
         argument
-        for argument in config.arguments
+        for argument in {one.partition("=")[0]: one for one in config.arguments}.values()  # the last of each key
         if (_PLACES.match(argument) or (_TASK.match(argument) and not is_own_export))
         and not (has_secret and "extra_body" in argument)
         and argument != "config=quick"

@@ -15,6 +15,7 @@ from evaluation.statistics import Difference, Scores, mean_of, problem_means
 from generation.strategies.attempt import Attempt
 from generation.strategies.strategy import leader
 
+ABOUT_THE_SAME = 1.6  # the most by which one cost may be a multiple of another that it is set beside
 HINDSIGHT_FLAG = "hindsight bound"  # as programs that read results.json know it
 
 
@@ -66,7 +67,7 @@ def _comparison(one: Outcome, other: Outcome, difference: Difference, adjusted_p
     by_problem = problem_means(changes)
     leaked = (one.leaked + other.leaked).any(axis=1)
     verdict = statistics.verdict(difference, adjusted_p)
-    is_open = verdict == "unclear" and one is not other and difference.problems > 0
+    is_open = verdict == "unclear" and one is not other and bool(by_problem.any())
     # A retry redraws a reply and a failure drops it. If wrong replies fail more often, either flatters a strategy.
     extra_trouble, (low, high) = one.trouble - other.trouble, difference.ci95
     withheld = (verdict == "better" and extra_trouble >= low) or (verdict == "worse" and extra_trouble <= high)
@@ -181,6 +182,8 @@ def _against_voting(outcome: Outcome, table: Sequence[Outcome]) -> AgainstVoting
     calls = [[response.cost.usage.tokens for response in attempt.responses[: vote.n]] for attempt in vote.graded]
     tokens = np.mean(calls, axis=0).cumsum()
     count = int(np.abs(tokens - outcome.cost).argmin()) + 1
+    if not 1 / ABOUT_THE_SAME <= tokens[count - 1] / max(outcome.cost, 1) <= ABOUT_THE_SAME:
+        return None
     difference = difference_of(outcome, outcome.scores - vote.table(_verdict_of_first(count)))
     return AgainstVoting(
         strategy=str(vote.name._replace(n=count)),

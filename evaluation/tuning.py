@@ -270,7 +270,7 @@ def _scored(outcomes: Outcomes) -> Array:
     """Which problems have scores. Without a selector, all have the same."""
     if outcomes.scores is None:
         return np.ones(len(outcomes.correct), dtype=bool)
-    return np.isfinite(outcomes.scores).all(axis=1)
+    return np.asarray(np.isfinite(outcomes.scores).all(axis=1))
 
 
 def _rows(outcomes: Outcomes, kept: Array) -> Outcomes:

@@ -4,6 +4,7 @@ import filecmp
 import json
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,9 +60,8 @@ def _set_aside(path: Path) -> None:
 
 
 def json_line(row: dict[str, Any]) -> str:
-    # Some readers end a line at these separators, which JSON allows inside a string.
-    line = json.dumps(row, ensure_ascii=False)
-    return line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+    # JSON allows these inside a string, but some readers end a line at them, and a terminal obeys some.
+    return re.sub("[\x7f-\x9f\u2028\u2029]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(row, ensure_ascii=False))
 
 
 def write_rows(path: Path, rows: Iterable[dict[str, Any]], *, keep_previous: bool = True) -> None:

@@ -20,7 +20,7 @@ from generation.outputs import OutputFolder
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.paraphrasing.reviews import review_path
 from generation.paraphrasing.supplied import supplied_paraphrases
-from generation.problems.parts import Parts
+from generation.problems.parts import Splits
 from generation.problems.problem import Problem
 from generation.sample.bundled import bundled_paraphrases, bundled_replies
 from generation.strategies.attempt_log import AttemptLog
@@ -127,8 +127,8 @@ class Runtime:
             _ = self.checker.grader  # a user's function is imported now, not after the first paid reply
         return list(problems)
 
-    def accept_parts(self, parts: Parts) -> Parts:
-        return Parts(
+    def accept_parts(self, parts: Splits) -> Splits:
+        return Splits(
             *(self.accept(problems, f"data.{part}") if problems else [] for part, problems in parts._asdict().items())
         )
 
@@ -172,8 +172,6 @@ def variant_role(solver: Role, name: str, changes: Mapping[str, Any]) -> Role:
         role = changed_role(solver, changes)
     except UserError as error:
         raise UserError(f"The variant {name}: {error}") from None
-    if role.backend != solver.backend and "base_url" not in changes:
-        role.base_url = None
     if role.base_url != solver.base_url and "cache_id" not in changes:
         role.cache_id = None  # it stands for the solver's address
     if role.backend != UNKNOWN_SERVER:

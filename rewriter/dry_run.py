@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from callbacks.training.run import Training
 from generation.exports.record import ExportRecord
 from generation.paraphrasing.paraphrase import Paraphrase
-from generation.problems.parts import Parts
+from generation.problems.parts import Splits
 from generation.problems.problem import Problem
 from generation.strategies.names import Name
 from generation.strategies.trained import KnownRewrites
@@ -16,7 +16,7 @@ def made_up_rewrites(problems: Sequence[Problem], number: int) -> dict[str, Para
     return {problem.id: Paraphrase("rewrite", problem.text + " " * (number + 1)) for problem in problems}
 
 
-def count_test_calls(training: Training, parts: Parts) -> None:
+def count_test_calls(training: Training, parts: Splits) -> None:
     """A rewriter, a retriever and a tuned solver each add one call for a test problem to the original's."""
     if parts.test:
         rewrites = made_up_rewrites(parts.test, 0)

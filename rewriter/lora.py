@@ -10,7 +10,7 @@ from configs.command import run_command
 from configs.schema import Config
 from generation.llm.needs import Need
 from generation.planning import to_answer, to_grade
-from generation.problems.parts import Parts
+from generation.problems.parts import Splits
 from generation.strategies.catalogue import lora_role
 from generation.strategies.names import Name
 from rewriter.pairs import GREEDY_TARGET
@@ -31,7 +31,7 @@ def main(config: Config) -> None:
             count_test_calls(training, parts)
             return
 
-        def checked() -> Parts:
+        def checked() -> Splits:
             training.check_solver(parts)
             return parts
 

@@ -10,7 +10,7 @@ from configs.errors import UserError
 from configs.schema import Config
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.planning import to_answer, to_find_wordings, to_rewrite
-from generation.problems.parts import Parts, hold_out
+from generation.problems.parts import Splits, hold_out
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.sources import Part
 from generation.runtime import Runtime
@@ -77,7 +77,7 @@ def _parts_needed(config: Config) -> list[Part]:
     return ["test"] if config.data.test or not config.data.pairs else []
 
 
-def _pairs(training: Training, parts: Parts) -> list[Pair]:
+def _pairs(training: Training, parts: Splits) -> list[Pair]:
     """Splits go by question: no wording of a validation or test question is trained on."""
     training.check_solver(parts)
     data, held_out = training.config.data, [*parts.val, *parts.test]

@@ -15,7 +15,7 @@ from evaluation.outcomes import measure
 from evaluation.recommendation import recommend
 from generation.exports.record import ExportRecord, public_name
 from generation.labelling.evidence import rank_variants
-from generation.problems.parts import Parts, report_overlap
+from generation.problems.parts import Splits, report_overlap
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue
@@ -71,13 +71,16 @@ class CrossFitted(Experiment):
         super().__init__(runtime.config, runtime.stages)
         self._runtime, self._folds = runtime, folds
 
-    def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Parts) -> None:
+    def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Splits) -> None:
         """`catalogue` holds the export, which is recommended but not measured."""
         config = self._config
         by_fold = [
             measure(
-                *(self._stages, f"test fold {number} of {len(self._folds)}"),
-                *(self._runtime.catalogue(selector=fold.selector), names, fold.problems),
+                self._stages,
+                f"test fold {number} of {len(self._folds)}",
+                self._runtime.catalogue(selector=fold.selector),
+                names,
+                fold.problems,
                 runs=config.runs,
                 benchmark=f"{public_name(config.data.train)}, cross-fitted",
                 on_settled=self._spool.take,

@@ -15,7 +15,7 @@ from generation.exports.describing import public_fields
 from generation.labelling.labeller import shuffled
 from generation.outputs import write_json
 from generation.planning import to_ask_variants
-from generation.problems.parts import Parts, load_parts
+from generation.problems.parts import Splits, load_parts
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.attempt import Attempt
@@ -118,7 +118,7 @@ def _next_command(config: Config, is_worth_training: bool) -> str:
     )
 
 
-def _estimate_full_run(config: Config, parts: Parts, attempts: Sequence[Attempt]) -> None:
+def _estimate_full_run(config: Config, parts: Splits, attempts: Sequence[Attempt]) -> None:
     lengths = [reply.completion_tokens for attempt in attempts for reply in attempt.replies]
     dry = copy(config)
     dry.dry_run = True

@@ -17,7 +17,7 @@ from generation.label import label
 from generation.labelling.evidence import Evidence, rank_variants
 from generation.llm.needs import ENCODERS
 from generation.planning import to_ask_variants, to_label
-from generation.problems.parts import Parts, hold_out
+from generation.problems.parts import Splits, hold_out
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.sources import Part
 from generation.runtime import Runtime
@@ -61,7 +61,7 @@ def train(config: Config) -> None:
             _train_network(training, parts)
 
 
-def _train_network(training: Training, parts: Parts) -> None:
+def _train_network(training: Training, parts: Splits) -> None:
     config, runtime = training.config, training.runtime
     name, cautious = model_source(config.model.name or DEFAULT_ENCODER), config.labels.scheme == "advantage"
     _expect_models(training, parts, name)
@@ -80,8 +80,8 @@ def _train_network(training: Training, parts: Parts) -> None:
     _test_and_publish(training, best.record, selector, data, parts)
 
 
-def _train_quickly(training: Training, parts: Parts) -> None:
-    if rank_zero_only.rank:  # under a launcher, one process does it all
+def _train_quickly(training: Training, parts: Splits) -> None:
+    if getattr(rank_zero_only, "rank", 0):  # under a launcher, one process does it all
         return
     config, runtime = training.config, training.runtime
     name = model_source(config.model.name or DEFAULT_QUICK_ENCODER)
@@ -107,13 +107,13 @@ def _train_quickly(training: Training, parts: Parts) -> None:
     _test_and_publish(training, module.record, selector, data, parts, folds)
 
 
-def _expect_models(training: Training, parts: Parts, network: str | None) -> None:
+def _expect_models(training: Training, parts: Splits, network: str | None) -> None:
     asking = to_ask_variants(training.runtime)
     training.expect(parts, network, before=[*to_label(training.runtime), [ENCODERS]], validation=asking, test=[asking])
 
 
 def _data(
-    training: Training, parts: Parts, name: str, tokenizer: Any, val_problems: Sequence[Problem] = ()
+    training: Training, parts: Splits, name: str, tokenizer: Any, val_problems: Sequence[Problem] = ()
 ) -> SelectorData:
     earlier = earlier_selector(name)
     seen_before = earlier.record.trained_problems if earlier else UsedProblems()
@@ -140,12 +140,12 @@ def _check_cross_fit(config: Config) -> None:
         )
 
 
-def _with_test(config: Config, parts: Parts) -> Parts:
+def _with_test(config: Config, parts: Splits) -> Splits:
     """In cross-fitting, the training problems are the test problems too."""
     return parts._replace(test=parts.train) if config.cross_fit else parts
 
 
-def check_run(runtime: Runtime, parts: Parts) -> None:
+def check_run(runtime: Runtime, parts: Splits) -> None:
     """Refuses what could not be trained or tested, and says what the test could show, before anything is spent."""
     if len(runtime.task.variants) < 2:
         raise UserError(
@@ -160,7 +160,7 @@ def check_run(runtime: Runtime, parts: Parts) -> None:
         say_what_a_test_can_detect(parts.test, 1 if catalogue.is_replay else runtime.config.runs, instead)
 
 
-def count_calls(runtime: Runtime, parts: Parts) -> None:
+def count_calls(runtime: Runtime, parts: Splits) -> None:
     """The run on a dry runtime. Random scores stand in for a selector that changes its mind at every epoch."""
     config, record, parts = runtime.config, _untrained_record(runtime), _with_test(runtime.config, parts)
     record.ranking = rank_variants(label(runtime, parts.train))
@@ -186,16 +186,16 @@ def _untrained_record(runtime: Runtime) -> ExportRecord:
     return ExportRecord(n=catalogue.picks, counts=dict(catalogue.all_counts()), ranking=list(catalogue.ranking.order))
 
 
-def _tested(config: Config, catalogue: Catalogue, parts: Parts) -> list[Name]:
+def _tested(config: Config, catalogue: Catalogue, parts: Splits) -> list[Name]:
     shared = [Name("top_n"), Name("random_n"), own_strategy(catalogue)] * catalogue.shares_prompts
     return strategies_to_test(config, catalogue, [*shared, Name("best_variant"), Name("route")], parts.test[0].kind)
 
 
-def _has_floor(config: Config, catalogue: Catalogue, parts: Parts) -> bool:
+def _has_floor(config: Config, catalogue: Catalogue, parts: Splits) -> bool:
     return config.labels.scheme == "advantage" and catalogue.shares_prompts and bool(parts.val)
 
 
-def _evidence(training: Training, parts: Parts) -> list[Evidence]:
+def _evidence(training: Training, parts: Splits) -> list[Evidence]:
     training.check_solver(_with_test(training.config, parts))
     evidence, data = label(training.runtime, parts.train), training.config.data
     if not data.labels:
@@ -227,7 +227,7 @@ def _test_and_publish(
     record: ExportRecord,
     selector: Selector,
     data: SelectorData,
-    parts: Parts,
+    parts: Splits,
     folds: Sequence[Fold] = (),
 ) -> None:
     """Settles how many paraphrases to use, and tests the export as it will be served, or else the folds."""

@@ -24,6 +24,14 @@ for secret in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "WANDB_API_KEY", "HF_TOKEN")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each worker makes its own shared fixtures, so tests that share a finished run, or a file, go to one worker."""
+    for item in items:
+        shares_a_run = {"trained", "rewritten", "runs"} & set(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group("finished runs" if shares_a_run else item.path.name))
+
+
 class Project:
     """A user's folder and a simulated server. Runs commands on them, in this process or in their own."""
 
@@ -92,9 +100,9 @@ def encoder(tmp_path_factory):
 @pytest.fixture
 def training(project, encoder):
     """A project that is ready for a very short selector.train."""
-    project.add("train", 24)
+    project.add("train", 10)
     project.add("val", 7)
-    project.add("test", 6)
+    project.add("test", 3)
     project.settings += [f"model.name={encoder}", "optim.lr=3e-3", "labels.trials=1", "runs=1", "trainer.max_epochs=2"]
     project.settings.append("strategies=[selector]")
     return project
@@ -105,10 +113,10 @@ def trained(tmp_path_factory, encoder):
     """A finished run in the world where a problem's topic decides which types help."""
     with Simulator(chance=by_topic) as server:
         project = Project(tmp_path_factory.mktemp("trained"), server)
-        project.add("train", 90)
+        project.add("train", 60)
         project.add("val", 18)
         project.test_problems = project.add("test", 48)
-        project.settings += ["labels.trials=1", "runs=1"]
+        project.settings += ["labels.trials=2", "runs=2"]
         tested = "strategies=[top_n,random_n,selector,route]"
         project.run("selector.train", f"model.name={encoder}", "optim.lr=5e-3", "validation.patience=6", tested)
         yield project
@@ -151,6 +159,10 @@ def rewritten(tmp_path_factory, t5):
     with Simulator() as server:
         project = set_up_pearl(Project(tmp_path_factory.mktemp("rewritten"), server), t5)
         project.run(
-            "rewriter.train", "trainer.max_epochs=30", "validation.patience=30", "trainer.check_val_every_n_epoch=10"
+            "rewriter.train",
+            "trainer.max_epochs=30",
+            "validation.patience=30",
+            "trainer.check_val_every_n_epoch=10",
+            "pairs.types_each=8",
         )
         yield project

@@ -189,7 +189,10 @@ def test_a_model_that_refuses_a_setting_is_asked_without_it(project, caplog):
 
 
 def test_concurrency_is_kept_and_used(project):
-    project.server.delay = 0.05
+    async def hold_until_full(body, request):
+        await asyncio.to_thread(wait_until, lambda: project.server.most_open >= 7, 20)
+
+    project.server.delay, project.server.intercept = 0.05, hold_until_full
     project.add("train", 4)
     project.run("generation.paraphrase", "paraphraser.concurrency=7")
     assert project.server.most_open == 7

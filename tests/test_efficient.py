@@ -111,7 +111,7 @@ def test_where_paraphrases_gain_nothing_it_picks_none(training, capsys):
     assert record_of(training)["recommendation"] == "original"
     capsys.readouterr()
     training.run("selector.predict")
-    assert [row["types"] for row in read_jsonl(capsys.readouterr().out)] == [[]] * 6
+    assert [row["types"] for row in read_jsonl(capsys.readouterr().out)] == [[]] * 3
 
 
 def trials_in(random, overall, own, problems=150):

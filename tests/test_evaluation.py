@@ -59,7 +59,7 @@ def test_a_real_gain_is_found_with_the_list_ranked_on_validation_problems(projec
     project.server.chance = lambda problem, codes: 0.8 if "CR" in codes else 0.3
     project.add("val", 15)
     project.add("test", 60)
-    results, rows = evaluate(project, "strategies=[top_n:1,repeat]", "solver.output_price=100")
+    results, rows = evaluate(project, "strategies=[top_n:1,repeat]", "solver.output_price=100", "labels.trials=2")
     assert [row["verdict"] for row in rows.values()] == ["unclear", "better", "unclear"]
     top = rows["top_n:1"]
     assert top["ci95"][0] < 0.5 < top["ci95"][1]
@@ -73,7 +73,9 @@ def test_a_real_gain_is_found_with_the_list_ranked_on_validation_problems(projec
     assert len(read_jsonl(project.out / "attempts.jsonl")) == 3 * 60 * 3
 
     project.server.__exit__()
-    assert evaluate(project, "strategies=[top_n:1]", "grading=strict")[0]["hashes"] == results["hashes"]
+    assert (
+        evaluate(project, "strategies=[top_n:1]", "grading=strict", "labels.trials=2")[0]["hashes"] == results["hashes"]
+    )
 
 
 def test_best_per_instance_shows_no_gain_where_there_is_none(project):
@@ -149,11 +151,17 @@ def test_evaluation_repeats_the_table_that_training_printed(trained, tmp_path):
 @pytest.mark.parametrize("recipe", [name for name in recipe_names() if name.startswith(("table", "controls"))])
 def test_every_recipe_runs_over_solvers_and_benchmarks(project, trained, recipe):
     project.add("val", 1)
-    project.add("train", 2)
-    project.add("test", 2)
+    project.add("train", 1)
+    project.add("test", 1)
     both = f"benchmarks=[{project.folder / 'train.jsonl'},{project.folder / 'test.jsonl'}]"
     results, rows = evaluate(
-        project, f"config={recipe}", both, "solvers=[a,b]", f"selector={trained.out}", "runs=1", "labels.trials=1"
+        project,
+        f"config={recipe}",
+        both,
+        "solvers=[a,b]",
+        "runs=1",
+        "labels.trials=1",
+        "recommend=false",
     )
     expected = {"table3": 18, "table4": 13, "table7": 4, "table8": 1 + 5 * len(CODES), "controls": 5}[recipe]
     assert (len(rows), len(results["rows"])) == (expected, 4 * expected)

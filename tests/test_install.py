@@ -12,17 +12,20 @@ def test_the_installed_package_runs_the_main_job_outside_the_checkout(project, e
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", installed, source]
     subprocess.run(install, check=True)
     shutil.rmtree(source)
-    script = "import runpy, selector; print(selector.__file__); runpy.run_module('selector.train', run_name='__main__')"
+    # A user's folder may well have names that our packages have too.
+    (project.folder / "configs").mkdir()
+    for own in ("configs/__init__.py", "evaluation.py"):
+        (project.folder / own).write_text("raise SystemExit('the wrong module was imported')")
     settings = ["config=sample", *project.settings, f"model.name={encoder}", "trainer.max_epochs=1", "labels.trials=1"]
     done = subprocess.run(
-        [sys.executable, "-c", script, *settings],
+        [installed / "bin" / "parasolve", "train", *settings, "labels.max_calls=78", "strategies=[selector:1]"],
         cwd=project.folder,
         env=os.environ | {"PYTHONPATH": str(installed)},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(str(installed))
     assert "too small to show a gain" in done.stdout
     assert (installed / "generation" / "sample" / "attempts.jsonl").exists()
+    assert (installed / "configs" / "variants" / "han.yaml").exists()
     assert (project.out / "report.html").exists()

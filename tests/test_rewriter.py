@@ -50,9 +50,7 @@ def test_learns_the_planted_wording_and_leaves_preferred_questions_alone(rewritt
         assert sum(parasolve.rewrite(text) == text for text in preferred) >= 0.9 * len(preferred)
     assert {row["id"] for row in read_jsonl(rewritten.out / "pairs.jsonl")} <= {f"q{index}" for index in range(100)}
     assert {
-        (body["temperature"], body["max_completion_tokens"])
-        for body in rewritten.server.bodies
-        if role_of(body) == "solver"
+        (body["temperature"], body["max_tokens"]) for body in rewritten.server.bodies if role_of(body) == "solver"
     } == {(0, 256)}
 
 
@@ -165,7 +163,8 @@ def test_every_training_recipe_runs(pearl, recipe):
 
 
 def test_transfer_and_potential_accuracy(pearl, rewritten, caplog):
-    results, _ = evaluate(pearl, "config=pearl_transfer", f"rewriter={rewritten.out}")
+    served = ",".join(role.model for role in load_config("config=pearl_transfer").solvers)
+    results, _ = evaluate(pearl, "config=pearl_transfer", f"solvers=[{served}]", f"rewriter={rewritten.out}")
     assert [row["verdict"] for row in results["rows"]] == ["unclear", "better"] * 4
     assert "was measured with solver.model=simulated" in caplog.text
     _, rows = evaluate(pearl, "config=pearl_potential", f"rewriter={rewritten.out}")

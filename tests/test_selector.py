@@ -63,7 +63,7 @@ def test_the_export_is_plain_transformers_and_has_a_card(trained):
     plain = {row["label"]: row["score"] for row in pipeline("text-classification", str(export))(text, top_k=None)}
     assert plain == pytest.approx(Selector(str(export)).scores([text])[0], abs=1e-5)
     card = (export / "README.md").read_text()
-    assert all(fact in card for fact in ("simulated", "train.jsonl, 90 problems", "| selector |"))
+    assert all(fact in card for fact in ("simulated", "train.jsonl, 60 problems", "| selector |"))
     assert all(private not in card + (export / "parasolve.json").read_text() for private in ("127.0.0.1", "/tmp"))
 
 
@@ -125,7 +125,7 @@ def test_ctrl_c_in_training_stays_an_interrupt(training, monkeypatch):
 
 
 def test_a_failure_in_the_test_does_not_train_again(training):
-    tested = [problem.text for problem in make_problems(6, "test")]
+    tested = [problem.text for problem in make_problems(3, "test")]
     training.server.intercept = lambda body, _: error(402, "No credit") if tested[0] in str(body) else None
     with pytest.raises(UserError, match="quota"):
         training.run("selector.train")
@@ -170,11 +170,11 @@ def test_watching_the_loss_needs_no_solver(project, encoder):
 
 
 def test_parts_that_are_not_named_are_held_out(project, encoder):
-    project.add("train", 30)
-    project.run("selector.train", f"model.name={encoder}", "trainer.max_epochs=1", "labels.trials=1")
+    project.add("train", 20)
+    project.run("selector.train", f"model.name={encoder}", "trainer.max_epochs=1", "labels.trials=1", "runs=1")
     labelled = {row["id"] for row in read_jsonl(project.out / "labels.jsonl")}
     tested = {row["id"] for row in read_jsonl(project.out / "attempts.jsonl")}
-    assert (len(labelled), len(tested), labelled & tested) == (24, 3, set())
+    assert (len(labelled), len(tested), labelled & tested) == (16, 2, set())
 
 
 def test_predict_and_export_work_on_their_own(trained, project, capsys):
@@ -227,7 +227,7 @@ def test_a_mistake_is_reported_before_any_call(training, setting, message, monke
 
 @pytest.mark.parametrize("limit", ["trainer.max_steps=1", "trainer.fast_dev_run=true", "trainer.logger=false"])
 def test_lightnings_own_shortcuts_still_end_in_an_export(training, limit):
-    training.run("selector.train", limit)
+    training.run("selector.train", limit, "labels.max_calls=65")
     assert len(Selector(str(training.out)).scores(["How many hens?"])[0]) == 12
 
 

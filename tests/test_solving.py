@@ -98,3 +98,14 @@ def test_the_api_works_while_an_event_loop_is_running(project, trained):
     assert results["finding"].startswith("selector beats the original")
     assert "<td>selector</td>" in results._repr_html_()
     assert (project.folder / "report" / "report.html").exists()
+
+
+def test_a_reply_cannot_command_the_terminal(project, capsys):
+    project.add("test", 1)
+    project.server.intercept = lambda *_: "\x1b[2J\x9b31m\\boxed{1}"
+    project.run("generation.solve", "problem=Why?")
+    project.run("generation.solve")
+    in_words, _, row = capsys.readouterr().out.rstrip().rpartition("\n")
+    assert not set(in_words + row) & {"\x1b", "\x9b"}
+    assert "\\x1b[2J" in in_words
+    assert json.loads(row)["replies"] == ["\x1b[2J\x9b31m\\boxed{1}"]

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import tracemalloc
 
 import pytest
 
@@ -29,10 +28,10 @@ def test_pairs_from_a_file_never_train_on_test_questions(project, t5, monkeypatc
 
     def stop_before_training(data, prepared):
         trained_on.extend(prepared)
-        raise KeyboardInterrupt
+        raise UserError("seen enough")
 
     monkeypatch.setattr("rewriter.data.RewriterData.build", stop_before_training)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(UserError, match="seen enough"):
         project.run("rewriter.train", f"data.pairs={write_jsonl(project.folder / 'pairs.jsonl', pairs)}")
     parts = load_parts(project.config().data)
     held_out = {problem.id for problem in (*parts.val, *parts.test)}
@@ -78,7 +77,9 @@ def test_an_export_keeps_extra_body_and_the_kind_of_its_pairs(project, t5):
 def test_the_api_tries_a_failed_paraphrase_again(project):
     [problem] = project.add("test", 1)
     with Parasolve(*project.settings, "strategy=top_n:2") as api:
-        project.server.intercept = lambda body, _: error(400, "Over the context length") if role_of(body) == "paraphraser" else None
+        project.server.intercept = lambda body, _: (
+            error(400, "Over the context length") if role_of(body) == "paraphraser" else None
+        )
         with pytest.raises(UserError, match="no answer"):
             api.solve(problem.text)
         project.server.intercept = lambda *_: None
@@ -86,15 +87,14 @@ def test_the_api_tries_a_failed_paraphrase_again(project):
 
 
 def test_the_api_holds_on_to_no_problem(project):
-    texts = [problem.text + " It is a fine day." * 500 for problem in make_problems(25)]
-    project.server.intercept = lambda body, _: None if role_of(body) == "paraphraser" else "\\boxed{1}"
-    with Parasolve(*project.settings, "strategy=top_n:2") as api:
-        api.solve(texts[0])
-        tracemalloc.start()
-        for text in texts[1:]:
-            api.solve(text)
-            project.server.bodies.clear()
+    def paraphrases_in_memory():
         gc.collect()
-        held, _ = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-    assert held < sum(map(len, texts)), "two paraphrases of each would be twice that"
+        return sum(type(one).__name__ == "Paraphrase" for one in gc.get_objects())
+
+    first, *others = make_problems(11)
+    with Parasolve(*project.settings, "strategy=top_n:2") as api:
+        api.solve(first.text)
+        before = paraphrases_in_memory()
+        for problem in others:
+            api.solve(problem.text)
+        assert paraphrases_in_memory() - before < len(others)

@@ -32,7 +32,7 @@ from generation.llm.needs import TRAINER, Need
 from generation.llm.placement import Place
 from generation.planning import Groups
 from generation.problems.loading import source_of
-from generation.problems.parts import Parts, load_parts
+from generation.problems.parts import Splits, load_parts
 from generation.problems.sources import Part
 from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue
@@ -68,12 +68,12 @@ class Training:
         if error_type is UserError:
             outlast_rank_zero()
 
-    def load_parts(self, needed: Sequence[Part]) -> Parts:
+    def load_parts(self, needed: Sequence[Part]) -> Splits:
         return self.runtime.accept_parts(load_parts(self.config.data, needed))
 
     def expect(
         self,
-        parts: Parts,
+        parts: Splits,
         model: str | None,
         *,
         before: Groups = (),
@@ -90,13 +90,13 @@ class Training:
         self.runtime.models.expect(*before, during, *(test if parts.val or parts.test else ()))
         _ = self.runtime.models.plan  # so that a run which cannot fit is refused before any weights are fetched
 
-    def new_module(self, kind: Callable[..., Module], name: str, parts: Parts, **options: Any) -> Module:
+    def new_module(self, kind: Callable[..., Module], name: str, parts: Splits, **options: Any) -> Module:
         optim, length = self.config.optim, self.config.model.max_length
         module = kind(name, lr=optim.lr, weight_decay=optim.weight_decay, max_length=length, **options)
         module.record = self._new_record(name, parts)
         return module
 
-    def _new_record(self, base_model: str, parts: Parts) -> ExportRecord:
+    def _new_record(self, base_model: str, parts: Splits) -> ExportRecord:
         config = self.config
         data = {}
         for part, problems in parts._asdict().items():
@@ -164,7 +164,7 @@ class Training:
         self,
         catalogue: Catalogue,
         names: Sequence[Name],
-        parts: Parts,
+        parts: Splits,
         record: ExportRecord,
         variants: Sequence[VariantEffect] = (),
         experiment: Experiment | None = None,
@@ -190,14 +190,14 @@ class Training:
             present(results, experiment.attempt_rows(), config.out_path, self._wandb_run)
         record_results(record, results)
 
-    def finish(self, best: ExportableModule, tested: Sequence[Name], parts: Parts, **export: Any) -> None:
+    def finish(self, best: ExportableModule, tested: Sequence[Name], parts: Splits, **export: Any) -> None:
         """Exports, tests and publishes. `export` is the setting under which strategies find the export."""
         best.export(self.folder.export)
         if parts.test:
             self.test(self.runtime.catalogue(**export), tested, parts, best.record)
         self.publish(best.record)
 
-    def check_solver(self, parts: Parts) -> None:
+    def check_solver(self, parts: Splits) -> None:
         """Makes sure that the solver can be used, since validation and the test come only after the long work."""
         if (parts.val or parts.test) and not self.config.data.attempts:
             self.runtime.stages.run(self.runtime.solver.check())

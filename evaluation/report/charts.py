@@ -92,7 +92,8 @@ def _svg(labels: int, draw: Callable[..., None], *data: Any) -> str:
     box = (LEFT / WIDTH, BOTTOM / height, 1 - (LEFT + RIGHT) / WIDTH, 1 - (TOP + BOTTOM) / height)
     with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
-        figure = Figure(figsize=(WIDTH, height), layout="none")
+        figure = Figure(figsize=(WIDTH, height))
+        figure.set_layout_engine("none")
         axes = figure.add_axes(box)
         axes.locator_params(nbins=5)
         draw(axes, *data)

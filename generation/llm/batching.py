@@ -29,8 +29,11 @@ class Batcher(Generic[Item, Result]):
 
     async def _run(self) -> None:
         while self._waiting:
-            for _ in range(20):  # let the callers that are ready to run join this batch
-                await asyncio.sleep(0)
+            waiting = 0
+            while waiting < len(self._waiting):  # let callers join this batch for as long as they keep coming
+                waiting = len(self._waiting)
+                for _ in range(20):
+                    await asyncio.sleep(0)
             batch, self._waiting = [entry for entry in self._waiting if not entry[1].done()], []
             futures = [future for _, future in batch]
             try:

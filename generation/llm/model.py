@@ -89,7 +89,7 @@ class LanguageModel:
         self._account = Account(name, role, cache, meter)
         if role.is_priced:
             meter.priced_roles.add(name)
-        self._bundled = bundled or {}
+        self._bundled = {} if bundled is None else bundled
         self._settings = _settings_key(role)
         self._slots = asyncio.Semaphore(role.concurrency)
         self._open: dict[bytes, asyncio.Event] = {}

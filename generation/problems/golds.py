@@ -28,7 +28,7 @@ _VERDICT_LAST = re.compile(r"(?is).*(?:\b(?:the answer is:?|answer:) +|<answer>\
 
 def accepted_answers(row: Row, value: Any) -> tuple[str, ...]:
     """Every answer in a cell, however it is nested. A spreadsheet's error value is none."""
-    found = {}
+    found: dict[str, None] = {}
     for text in _listed(row, value):
         if (answer := final_answer(text)) and not (answer[0] == "#" and _SHEET_ERROR.fullmatch(answer)):
             found[answer] = None

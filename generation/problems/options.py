@@ -99,7 +99,7 @@ def _pairs(row: Row, value: Any) -> list[tuple[str, Any]]:
             'as a list such as ["red", "blue"] or in columns named A, B, C.'
         )
     return [
-        (item.get("label", item.get("key", letter)), item.get("text", item.get("value", item)))
+        (str(item.get("label", item.get("key", letter))), item.get("text", item.get("value", item)))
         if isinstance(item, dict)
         else (letter, item)
         for letter, item in zip(ascii_uppercase, value, strict=False)

@@ -18,14 +18,14 @@ HELD_OUT_SHARE = 0.1
 Item = TypeVar("Item")
 
 
-class Parts(NamedTuple):
+class Splits(NamedTuple):
     """The three parts of a run's problems. One that the run does not need is empty."""
 
     train: list[Problem]
     val: list[Problem]
     test: list[Problem]
 
-    def without_overlap(self) -> "Parts":
+    def without_overlap(self) -> "Splits":
         """For methods that would repeat a training problem's answer: no held-out problem stays in `train`."""
         barred = {problem.fingerprint for problem in (*self.val, *self.test)}
         if not (train := [problem for problem in self.train if problem.fingerprint not in barred]):
@@ -34,7 +34,7 @@ class Parts(NamedTuple):
 
 
 @reading_once()
-def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
+def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Splits:
     """A part that is needed and not named is held out of data.train, the same way for every command and seed."""
     need_gold = data.attempts is None  # a log may have verdicts of its own
     train = load_part(data, "train", need_gold=need_gold)
@@ -56,7 +56,7 @@ def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Parts:
     report_overlap("data.train", train, "data.val", found["val"])
     report_overlap("data.train", train, "data.test", found["test"])
     report_overlap("data.val", found["val"], "data.test", found["test"])
-    return Parts(train, found["val"], found["test"])
+    return Splits(train, found["val"], found["test"])
 
 
 def hold_out(problems: Sequence[Problem]) -> dict[str, list[Problem]]:

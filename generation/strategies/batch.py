@@ -35,10 +35,10 @@ def attempt_all(
         if not attempt.wave:
             on_settled(attempt)
 
-    jobs = unsettled = stages.map(stage, begin, list(product(strategies, problems, range(runs))))
+    jobs = unsettled = stages.map(f"{stage} (wording)", begin, list(product(strategies, problems, range(runs))))
     while unsettled:
         stages.map(stage, ask, unsettled)
         if unsettled := [job for job in unsettled if job[1].wave]:
-            stages.map(stage, lambda job: job[0].word(job[1]), unsettled)
+            stages.map(f"{stage} (wording)", lambda job: job[0].word(job[1]), unsettled)
     attempts = (attempt for _, attempt in jobs)
     return [[[next(attempts) for _ in range(runs)] for _ in problems] for _ in strategies]

@@ -36,7 +36,8 @@ class AnswerChecker:
 
     def read(self, problem: Problem, reply: Reply) -> str | None:
         answer = self.reader.read(problem, reply)
-        if not reply.is_placeholder and self.reader.settings.needs_an_answer:
+        # Replies that were cut off get a warning of their own.
+        if not (reply.is_placeholder or reply.cut_off) and self.reader.settings.needs_an_answer:
             self._replies += 1
             self._unreadable += answer is None
         return answer

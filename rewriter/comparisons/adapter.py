@@ -12,7 +12,7 @@ from callbacks.training.module import ExportableModule, token_losses
 from configs.errors import UserError
 from generation.llm.decoding import answer_tokens, prompt_tokens
 from generation.llm.pretrained import IGNORED, has_bfloat16, load_pretrained, pad_right
-from generation.problems.parts import Parts
+from generation.problems.parts import Splits
 from generation.problems.problem import Problem
 from generation.tasks.built_in import ideal_reply
 from generation.tasks.task import Task
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
 
 class AdapterData(BucketedData):
-    def build(self, prepared: Parts) -> None:
+    def build(self, prepared: Splits) -> None:
         self.train, self.val = self._examples(prepared.train), self._examples(prepared.val)
         kept = {example.id for example in self.train}
         self.trained_on = [problem.fingerprint for problem in prepared.train if problem.id in kept]
