@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -78,25 +79,30 @@ def outage() -> None:
 
 
 def rate() -> None:
-    """The limit is 1,200 a minute, kept in several ways. The first burst is not counted towards the share reached."""
-    for counts_refusals in (False, True):
-        for name, limit, problems, says_when in (
-            ("a bucket of 20", faults.TokenBucket(RATE, 20, counts_refusals), 62, False),
-            ("a window of 1 s", faults.SlidingWindow(RATE, 1, counts_refusals), 62, True),
-            ("a window of 60 s", faults.SlidingWindow(RATE, 60, counts_refusals), 66, True),
-        ):
-            with job_of(problems) as job:
-                job.server.intercept = served = faults.RateLimit(limit, 0.2, says_when)
-                left_out = job.finish(job.start())
-            # Whole windows only, since a long one lets its calls through in bursts.
-            counted = (len(served.accepted) - 1) // limit.burst * limit.burst
-            head_start = limit.burst - 1 if isinstance(limit, faults.TokenBucket) else 0
-            reached = (counted - head_start) / (served.accepted[counted] - served.accepted[0]) / RATE
-            print(
-                f"Rate limit, {name}, {'with' if says_when else 'no'} Retry-After, refusals "
-                f"{'counted' if counts_refusals else 'free'}: {reached:.1%} of the limit, "
-                f"{served.refused / (served.refused + len(served.accepted)):.1%} refused; {left_out}."
-            )
+    """The limit is 1,200 a minute, kept in several ways. They run together, since each mostly waits."""
+    cases = [
+        (f"{name}, {retry} Retry-After, refusals {'counted' if counted else 'free'}", limit, problems, retry == "with")
+        for counted in (False, True)
+        for name, limit, problems, retry in (
+            ("a bucket of 20", faults.TokenBucket(RATE, 20, counted), 62, "no"),
+            ("a window of 1 s", faults.SlidingWindow(RATE, 1, counted), 62, "with"),
+            ("a window of 60 s", faults.SlidingWindow(RATE, 60, counted), 66, "with"),
+        )
+    ]
+    with ThreadPoolExecutor(len(cases)) as pool:
+        print("\n".join(pool.map(lambda case: _rate_limited(*case), cases)))
+
+
+def _rate_limited(name: str, limit: faults.TokenBucket | faults.SlidingWindow, problems: int, says_when: bool) -> str:
+    with job_of(problems) as job:
+        job.server.intercept = served = faults.RateLimit(limit, 0.2, says_when)
+        left_out = job.finish(job.start())
+    # Whole windows only, since a long one lets its calls through in bursts. The first burst does not count.
+    counted = (len(served.accepted) - 1) // limit.burst * limit.burst
+    head_start = limit.burst - 1 if isinstance(limit, faults.TokenBucket) else 0
+    reached = (counted - head_start) / (served.accepted[counted] - served.accepted[0]) / RATE
+    refused = served.refused / (served.refused + len(served.accepted))
+    return f"Rate limit, {name}: {reached:.1%} of the limit, {refused:.1%} refused; {left_out}."
 
 
 def queue() -> None:

@@ -3,7 +3,7 @@
     python -m benchmarks.selection [--ideas] [--plot FILE]
 
 Texts are MATH's. The encoder is all-MiniLM-L6-v2, frozen under a trained linear head, which makes hundreds
-of fits affordable. Spending, labels, loss, calibration and recommendation are the product's own.
+of fits affordable. Spending, labels, loss and calibration are the product's own.
 `--ideas` runs the worlds and seeds that were used for tuning, with each idea taken away in turn.
 """
 
@@ -21,8 +21,6 @@ import torch
 from matplotlib.figure import Figure
 
 from benchmarks.simulated_solver import Kind, World
-from evaluation import statistics
-from evaluation.recommendation import recommend
 from generation.labelling import spending
 from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import make_label
@@ -31,7 +29,7 @@ from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from selector.calibration import calibrate, prior_logits
 from selector.module import weighted_loss
-from tests.worlds import CODES
+from tests.worlds import CODES, HAN
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEST_SHARE, PAPER_CALLS, HOLDOUT = 998 / 7498, 39, 0.15
@@ -67,7 +65,7 @@ def every_type(trials: int, calls_each: int) -> Gather:
     def gather(world: World, problems: Sequence[Problem], calls: int) -> list[Evidence]:
         counts = world.random.binomial(trials, world.alone()).tolist()
         return [
-            Evidence(one, dict(zip(CODES, counts[int(one.id)], strict=True)), dict.fromkeys(CODES, trials))
+            Evidence(one, HAN, dict(zip(CODES, counts[int(one.id)], strict=True)), dict.fromkeys(CODES, trials))
             for one in problems[: calls // calls_each]
         ]
 
@@ -82,7 +80,7 @@ def adaptive(world: World, problems: Sequence[Problem], calls: int, probe: int =
             for code in codes:
                 one.add(code, coin.random() < chances[int(one.problem.id)][CODES.index(code)])
 
-    evidence = [Evidence(problem) for problem in problems]
+    evidence = [Evidence(problem, HAN) for problem in problems]
     with patch.object(spending, "PROBE", probe):
         spending.spend(evidence, run, calls, 3)
     return [one for one in evidence if one.trials]
@@ -90,7 +88,7 @@ def adaptive(world: World, problems: Sequence[Problem], calls: int, probe: int =
 
 def random_sets(world: World, problems: Sequence[Problem], calls: int) -> list[Evidence]:
     """Twelve augmented prompts a problem, each crediting its five types."""
-    evidence = [Evidence(problem) for problem in problems[: calls // 12]]
+    evidence = [Evidence(problem, HAN) for problem in problems[: calls // 12]]
     rows = np.array([int(one.problem.id) for one in evidence])
     for _ in range(12):
         picks = world.random.random((len(rows), len(CODES))).argsort(1)[:, :5]
@@ -101,8 +99,8 @@ def random_sets(world: World, problems: Sequence[Problem], calls: int) -> list[E
     return evidence
 
 
-def fit(evidence: list[Evidence], features: torch.Tensor, scheme: str, trust: bool) -> tuple[torch.Tensor, float]:
-    """Every scheme gets the same head, optimiser and early stopping. Gives all problems' logits, and the support."""
+def fit(evidence: list[Evidence], features: torch.Tensor, scheme: str, trust: bool) -> torch.Tensor:
+    """Every scheme gets the same head, optimiser and early stopping. Gives all problems' logits."""
     ranking, ties = rank_variants(evidence), random.Random(0)
     name = scheme.split()[0]
     labels = [make_label(one, name, 5, ties.sample(CODES, 12) if "random" in scheme else ranking) for one in evidence]
@@ -127,28 +125,7 @@ def fit(evidence: list[Evidence], features: torch.Tensor, scheme: str, trust: bo
             break
     calibration = calibrate(prior + inputs[:held] @ best, targets[:held], weights[:held])
     logits = prior + features @ best
-    return (calibration.apply(logits, prior), calibration.support) if trust else (logits, 0.0)
-
-
-def recommendation(world: World, chances: dict[str, Any], support: float) -> str:
-    """From a simulated test of three runs, judged as selector.train judges its own."""
-    scores = {name: world.random.binomial(3, chance) / 3 for name, chance in chances.items()}
-    pairs = [(name, "original") for name in ("top_n", "random_n", "selector")]
-    pairs += [("selector", "top_n"), ("selector", "random_n")]
-    found = [statistics.paired_difference(scores[one] - scores[other], 1000, 5000) for one, other in pairs]
-    adjusted = statistics.holm([difference.p_value for difference in found])
-    rows = [
-        {
-            "strategy": one,
-            "against": other,
-            "problems": difference.problems,
-            "delta": difference.delta,
-            "p_adjusted": p,
-            "verdict": statistics.verdict(difference, p),
-        }
-        for (one, other), difference, p in zip(pairs, found, adjusted, strict=True)
-    ]
-    return recommend(rows[:3], rows[3:], support)[0]
+    return calibration.apply(logits, prior) if trust else logits
 
 
 def measure(
@@ -163,7 +140,7 @@ def measure(
     world, order = World(kind, problems, seed), np.random.default_rng(seed).permutation(len(problems))
     train, test = np.split(order, [training_size(problems)])
     evidence = gather(world, [problems[row] for row in train], calls)
-    logits, support = fit(evidence, features, scheme, trust)
+    logits = fit(evidence, features, scheme, trust)
     fixed = [CODES.index(code) for code in rank_variants(evidence)[:5]]
     picks = {
         "selector": logits[test].argsort(dim=1, descending=True)[:, :5].numpy(),
@@ -174,8 +151,7 @@ def measure(
     chances = {name: world.augmented(test, chosen) for name, chosen in picks.items()} | {
         "original": world.original(test)
     }
-    accuracies = {name: 100 * float(chance.mean()) for name, chance in chances.items()}
-    return accuracies | {"recommended": recommendation(world, chances, support) == "selector"}
+    return {name: 100 * float(chance.mean()) for name, chance in chances.items()}
 
 
 def plot(results: dict[tuple[str, str, float], list[dict[str, Any]]], full: int, path: Path) -> None:
@@ -226,16 +202,15 @@ def main() -> None:
         }
     results = defaultdict(list)
     for world, kind in worlds.items():
-        print(f"\n{world} (simulated): accuracy %, less the fixed list's, times recommended")
-        print(" " * 26 + "".join(f"{round(share * full):>18,}" for share in shares))
+        print(f"\n{world} (simulated): accuracy %, and that less the fixed list's")
+        print(" " * 26 + "".join(f"{round(share * full):>15,}" for share in shares))
         for name, method in methods.items():
             print(f"{name:<26}", end="")
             for share in shares:
                 runs = results[world, name, share]
                 runs += [measure(problems, features, kind, seed, round(share * full), method) for seed in seeds]
                 mean = {key: np.mean([run[key] for run in runs]) for key in runs[0]}
-                recommended = sum(run["recommended"] for run in runs)
-                print(f"{mean['selector']:>9.2f} {mean['selector'] - mean['top_n']:+.2f} {recommended:>2}", end="")
+                print(f"{mean['selector']:>9.2f} {mean['selector'] - mean['top_n']:+.2f}", end="")
             print(flush=True)
         print(", ".join(f"{key} {mean[key]:.2f}" for key in ("original", "random_n", "top_n", "attainable")))
     if options.plot:
