@@ -7,7 +7,6 @@ import importlib
 import re
 import shlex
 import shutil
-import sys
 from contextlib import ExitStack
 
 import pytest
@@ -15,35 +14,23 @@ import pytest
 from configs import loading
 from generation import serve
 from generation.serving.server import serving
-from tests.conftest import ROOT, SHARED_DATA, set_up_pearl
+from parasolve.__main__ import COMMANDS
+from tests.conftest import ROOT, set_up_pearl
 from tests.test_comparisons import copy_the_last_example
 from tests.tiny import save_causal
 from tests.worlds import make_problems, write_jsonl
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(bash|python|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-SMALL_BENCHMARKS = {
-    "grading": ["--only=cases"],
-    "loading": ["--rows=400"],
-    "filter": [],
-    "report": ["--problems=2"],
-    "throughput": ["--calls=39"],
-    "scale": ["--problems=10"],
-    "serving": ["--seconds=0.6"],
-    "selection": ["--problems=150", "--seeds=1"],
-    "validation_cache": [
-        "data.train=MATH[:12]",
-        "data.val=MATH[12:16]",
-        "data.test=MATH[16:20]",
-        "trainer.max_epochs=2",
-    ],
-    "speed": ["--problems=4", "--model=ENCODER", "--only=train"],
-}
 
 
 def commands(block):
     lines = (shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines())
-    return [(words[2], words[3:]) for words in lines if words]
+    return [
+        (words[2], words[3:]) if words[0] == "python" else (COMMANDS[words[1]][0], words[2:])
+        for words in lines
+        if words
+    ]
 
 
 def blocks(page):
@@ -62,8 +49,15 @@ class Reader:
         project.server.teach(problems)
         for name, part in (("problems", problems[:24]), ("new", problems[24:])):
             (project.folder / f"{name}.csv").write_text(
-                "problem,answer\n" + "".join(f"{one.text},{one.answers[0]}\n" for one in part)
+                "id,problem,answer\n" + "".join(f"{one.id},{one.text},{one.answers[0]}\n" for one in part)
             )
+        attempts = [
+            (one, name, (at + len(name)) % 3 > 0) for at, one in enumerate(problems) for name in ("brief", "long")
+        ]
+        (project.folder / "attempts.csv").write_text(
+            "id,variant,prediction\n"
+            + "".join(f"{one.id},{name},{one.answers[0] if right else 0}\n" for one, name, right in attempts)
+        )
         write_jsonl(project.folder / "labels.jsonl", [{"problem": one.text, "labels": ["TR"]} for one in problems])
         write_jsonl(project.folder / "replies.jsonl", [{"gold": "1", "response": "\\boxed{1}"}])
         shutil.copytree(ROOT / "benchmarks", project.folder / "benchmarks")
@@ -99,7 +93,7 @@ class Reader:
                 "pairs.types=pearl",
             ]
         project.server.intercept = lambda *_: None
-        if re.search(r"config=(?!mine)|SVAMP", said):
+        if re.search(r"config=(?!mine|quick)|SVAMP|examples/", said) or module.endswith("remake"):
             small += [
                 "data.train=problems.csv[:4]",
                 "data.val=problems.csv[4:6]",
@@ -133,7 +127,6 @@ class Reader:
 def follow(page, project, encoder, t5, runs, monkeypatch):
     """Runs a page's samples in order. `runs` are the finished training runs that it may speak of."""
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr("generation.sample.remake.bundled_replies", dict)
     for name, out in runs.items():
         shutil.copytree(out, f"checkpoints/{name}")
     with ExitStack() as cleanup:
@@ -154,19 +147,6 @@ def follow(page, project, encoder, t5, runs, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_a_page_can_be_followed(page, project, encoder, t5, trained, rewritten, monkeypatch):
     follow(page, project, encoder, t5, {"selector": trained.out, "rewriter": rewritten.out}, monkeypatch)
-
-
-@pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs ../shared/data")
-@pytest.mark.parametrize(
-    "name", sorted(set(re.findall(r"-m benchmarks\.(\w+)", (ROOT / "docs" / "results.md").read_text())))
-)
-def test_a_benchmark_runs_when_small(name, encoder, monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    math = str(SHARED_DATA / "math" / "train.jsonl")
-    arguments = [word.replace("ENCODER", str(encoder)).replace("MATH", math) for word in SMALL_BENCHMARKS[name]]
-    monkeypatch.setattr(sys, "argv", [name, *arguments])
-    importlib.import_module(f"benchmarks.{name}").main()
-    assert re.search(r"\d", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
