@@ -26,8 +26,8 @@ def choose_finalists(outcomes: Sequence[Outcome], token_ratio: float | None) -> 
         affordable = [one for one in affordable if _gain(one, baseline) > ROUNDING]
     if not affordable:
         return []
-    best = max(affordable, key=lambda one: (round(_gain(one, baseline), 9), -one.cost))
-    cheapest = min((one for one in affordable if not _is_clearly_worse(one, best)), key=lambda one: one.cost)
+    best = min(affordable, key=lambda one: (-round(_gain(one, baseline), 9), _burden(one)))
+    cheapest = min((one for one in affordable if not _is_clearly_worse(one, best)), key=_burden)
     return list(dict.fromkeys([cheapest.name, best.name]))
 
 
@@ -43,7 +43,7 @@ def recommend(
     needs_gain = _is_affordable(baseline, baseline, token_ratio)
     confirmed = [(one, result) for one, result in tested if result.verdict == "better" or not needs_gain]
     confirmed = [pair for pair in confirmed if not any(_is_clearly_worse(pair[0], other) for other, _ in confirmed)]
-    chosen, gain = min(confirmed, key=lambda pair: pair[0].cost, default=(baseline, compare(baseline, baseline)))
+    chosen, gain = min(confirmed, key=lambda pair: _burden(pair[0]), default=(baseline, compare(baseline, baseline)))
     figures = cost_figures(chosen)
     recommendation = Recommendation(
         solver=chosen.solver,
@@ -77,6 +77,11 @@ def recommend(
 
 def _gain(one: Outcome, other: Outcome) -> float:
     return mean_of(one.scores - other.scores) or 0.0
+
+
+def _burden(one: Outcome) -> tuple[float, bool]:
+    """What it takes to serve a strategy. At the same cost, one that needs no trained model takes less."""
+    return round(one.cost, 9), bool(one.name.facts.export)
 
 
 def _is_affordable(one: Outcome, baseline: Outcome, token_ratio: float | None) -> bool:

@@ -88,8 +88,8 @@ def test_with_a_real_preference_the_selector_is_recommended(training, capsys):
     training.run("selector.train", *ADVANTAGE, "labels.max_calls=1800", "validation.monitor=loss")
     assert share_of_helpful_types(training.out / "export", unseen) >= 0.8
     assert record_of(training)["recommendation"] == "selector"
-    assert "Use the selector" in capsys.readouterr().out
-    assert "Use the selector" in (training.out / "export" / "README.md").read_text()
+    assert "Use selector" in capsys.readouterr().out
+    assert "Use selector" in (training.out / "export" / "README.md").read_text()
 
 
 def test_with_one_preference_for_all_it_keeps_to_the_fixed_list(training):
