@@ -100,7 +100,7 @@ def _is_clearly_worse(one: Outcome, other: Outcome) -> bool:
 def _why_not(results: Sequence[Comparison], token_ratio: float | None) -> str:
     within = "" if token_ratio is None else f" within budget.token_ratio={token_ratio:g}"
     if not results:
-        return f"No other strategy{within} did better."
+        return f"No other strategy{within} did better on the problems that made the choice."
     nearest = max(results, key=lambda result: result.delta)
     doubt = "failed and retried calls could explain" if nearest.withheld else "the test does not confirm"
     return (

@@ -159,6 +159,7 @@ def test_every_recipe_runs_over_solvers_and_benchmarks(project, trained, recipe)
         f"config={recipe}",
         both,
         "solvers=[a,b]",
+        f"selector={trained.out}",
         "runs=1",
         "labels.trials=1",
         "recommend=false",

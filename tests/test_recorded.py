@@ -185,7 +185,7 @@ def recommended(project, *settings):
 
 
 def test_the_cheapest_strategy_that_is_not_clearly_worse_is_recommended_within_the_budget(project):
-    chances = {"original": 0.5, "thrifty": 0.7, "lavish": 0.95, "spendthrift": 0.95}
+    chances = {"original": 0.4, "thrifty": 0.7, "lavish": 0.95, "spendthrift": 0.95}
     tokens = {"original": 100, "thrifty": 150, "lavish": 400, "spendthrift": 900}
     record(project, project.add("val", 100) + project.add("test", 200), lambda _, variant: chances[variant], tokens)
     project.settings.append("strategies=[variant:each]")
@@ -195,7 +195,7 @@ def test_the_cheapest_strategy_that_is_not_clearly_worse_is_recommended_within_t
         4,
         pytest.approx(0.004),
     )
-    assert 0.25 < chosen["ci95"][0] < chosen["delta"] < chosen["ci95"][1] < 0.65
+    assert 0.35 < chosen["ci95"][0] < chosen["delta"] < chosen["ci95"][1] < 0.75
     assert all(fact in chosen["advice"] for fact in ("400 tokens", "$0.004", "100 validation problems"))
     assert "strategy=variant:lavish" in chosen["command"]
     assert recommended(project, "budget.token_ratio=2")["strategy"] == "variant:thrifty"

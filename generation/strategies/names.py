@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from configs.errors import UserError
 from generation.strategies.methods import METHODS, Method
-from generation.tasks.variants import Variants
+from generation.tasks.variants import ORIGINAL, Variants
 
 RECOMMENDED = "recommended"
 OTHER = "other_"  # before a strategy's name: the same strategy with `other_selector` in place of `selector`
@@ -80,7 +80,8 @@ def read_names(text: str, variants: Variants, retrievers: Collection[str] = ()) 
             counts = [*range(first, last + 1)]
         elif name.facts.takes_variant:
             is_each = argument.lower() == "each" and argument not in variants
-            types = [*variants] if is_each else [variants.find(argument, text)]
+            # The original has its own row, as the baseline.
+            types = [one for one in variants if one != ORIGINAL] if is_each else [variants.find(argument, text)]
         else:
             takers = [key for key, facts in METHODS.items() if facts.takes_variant]
             raise UserError(f"Cannot use {text}: only {', '.join(takers)} take a type.")
