@@ -5,12 +5,16 @@ INSTALL = $(BIN)/pip install --quiet --no-compile -c constraints.txt -e
 # pip compiles nothing, so Python must keep what it compiles, or every process spends seconds on it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test pytest lint
 
 demo: .venv/installed
 	$(BIN)/python -m selector.train out_dir=checkpoints/demo overwrite=true
 
-test: lint
+# Side by side, since the linters use one core.
+test: .venv/installed-dev
+	$(MAKE) -j 2 lint pytest
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/installed-dev

@@ -27,7 +27,7 @@ def test_two_ranks_count_each_problem_once_and_agree(training):
     assert len(asked) == len(set(asked)), "the data was prepared once, and no call was repeated"
     assert (training.out / "export" / "model.safetensors").exists()
     steps = torch.load(training.out / "checkpoints" / "last.ckpt")["global_step"]
-    assert steps == 2 * 24 / 8, "two epochs of 24 problems, in steps of two ranks' two batches of two"
+    assert steps == 2 * 2, "ten problems take two steps of eight an epoch, where steps of four would take three"
 
 
 def test_a_solver_failure_ends_both_ranks(training):

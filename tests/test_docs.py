@@ -60,7 +60,8 @@ class Reader:
         )
         write_jsonl(project.folder / "labels.jsonl", [{"problem": one.text, "labels": ["TR"]} for one in problems])
         write_jsonl(project.folder / "replies.jsonl", [{"gold": "1", "response": "\\boxed{1}"}])
-        shutil.copytree(ROOT / "benchmarks", project.folder / "benchmarks")
+        for name in ("benchmarks", "examples"):
+            shutil.copytree(ROOT / name, project.folder / name)
         self.causal = save_causal(project.folder / "causal")
 
     def stand_ins(self, module, arguments):
