@@ -6,8 +6,8 @@ Crowd workers paraphrased each machine-made question there: those pairs keep the
 question that was built on the same seed question is a near miss, which a filter should drop.
 """
 
+import argparse
 import json
-import sys
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -18,14 +18,18 @@ from rewriter.filters import MeaningFilter
 
 
 def main() -> None:
-    rows = json.loads(Path(sys.argv[1] if sys.argv[1:] else "../shared/data/cwq/cwq.json").read_text(encoding="utf-8"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path, default=Path("../shared/data/cwq/cwq.json"))
+    parser.add_argument("--pairs", type=int, help="use only so many")
+    options = parser.parse_args()
+    rows = json.loads(options.file.read_text(encoding="utf-8"))
     seeds = groupby(sorted(rows, key=lambda row: row["ID"]), lambda row: row["ID"].partition("_")[0])
     cases = [
         (one["machine_question"], one["question"], other["question"])
         for _, siblings in seeds
         for one, other in list(pairwise(siblings))[:2]
         if one["machine_question"] != other["machine_question"]
-    ]
+    ][: options.pairs]
     meaning = MeaningFilter(Pairs())
     originals, same, other = zip(*cases, strict=True)
     kept, drifted = (np.array(meaning.scores(originals, texts)) for texts in (same, other))

@@ -89,6 +89,7 @@ async def overhead(url: str, upstream: Simulator, selector: Selector, problems: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--requests", type=int, default=100, help="of the one client")
     parser.add_argument("--lm-eval", help="the lm_eval program, from `pip install lm-eval[api]`")
     options, problems = parser.parse_args(), make_problems(20_000)
     with (
@@ -98,7 +99,7 @@ def main() -> None:
         folder = Path(name)
         SelectorModule(str(save_encoder(folder / "tiny"))).export(folder / "export")
         with server_process(upstream, folder / "export") as (process, url):
-            asyncio.run(overhead(url, upstream, Selector(str(folder / "export")), problems[:100]))
+            asyncio.run(overhead(url, upstream, Selector(str(folder / "export")), problems[: options.requests]))
             upstream.intercept = lambda *_: error(500, "Oops") if random.random() < FAILING else None
             asyncio.run(under_load(url, process, problems, options.seconds))
             if options.lm_eval:

@@ -88,6 +88,7 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_ENCODER)
     parser.add_argument("--problems", type=int, default=128)
     parser.add_argument("--only", choices=list(CONTENDERS))
+    parser.add_argument("--first", type=int, help="run only the first so many rows of each job")
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.contender:
@@ -100,7 +101,7 @@ def main() -> None:
         return
     for job in [options.only] if options.only else CONTENDERS:
         ours = None
-        for name in CONTENDERS[job]:
+        for name in list(CONTENDERS[job])[: options.first]:
             run = measure([sys.executable, "-m", "benchmarks.speed", *sys.argv[1:], "--only", job, "--contender", name])
             seconds, on_gpu = map(float, run.output.split()[-2:])
             ours = ours or seconds

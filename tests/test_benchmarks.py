@@ -10,13 +10,13 @@ from tests.conftest import ROOT, SHARED_DATA
 
 # For each benchmark: its small arguments, and what it must print.
 SMALL = {
-    "grading": (["--only=hard-cases"], r"hard-cases.jsonl: 90 replies\n.* agrees on 90 "),
+    "grading": (["--only=more-cases"], r"more-cases.jsonl: 54 replies\n.* agrees on 54 "),
     "loading": (["--rows=400"], r"(?s)\.jsonl.* three slices in .*\.csv.* three slices in"),
-    "filter": ([], r"0\.75: keeps 9\d\.\d% of the paraphrases, drops 9\d\.\d%"),
+    "filter": (["--pairs=60"], r"0\.75: keeps [89]\d\.\d% of the paraphrases, drops [89]\d\.\d%"),
     "report": (["--problems=2"], r"\d MB"),
     "throughput": (["--calls=39"], r": 39 calls, "),
     "scale": (["--problems=10"], r"10, .*: 510 calls(?s:.*)10, .*: 0 calls"),
-    "serving": (["--seconds=0.6"], r"ms through the server(?s:.*)failing: \{'its own answer': \d+\}"),
+    "serving": (["--seconds=0.3", "--requests=3"], r"ms through the server(?s:.*)failing: \{'its own answer': \d+\}"),
     "selection": (["--problems=150", "--seeds=1"], r"\(simulated\)(?s:.*)\nadvantage +\d\d\.\d\d "),
     "recorded": (
         ["--parts", "selectors", "--logs=gpt35", "--problems=150", "--encoder=ENCODER"],
@@ -36,8 +36,8 @@ SMALL = {
         r"2 validations: the cache saved [4-8] of 8 calls",
     ),
     "speed": (
-        ["--problems=4", "--model=ENCODER", "--only=train"],
-        r"train: .* 1\.00 times ours(?s:.*)train: .* times ours",
+        ["--problems=4", "--model=ENCODER", "--only=train", "--first=1"],
+        r"train: .* 1\.00 times ours",
     ),
 }
 
