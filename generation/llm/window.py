@@ -10,6 +10,7 @@ from generation.llm.pacing import now
 
 TARGET_SHARE = 0.8  # the share of the timeout that a reply should take at most
 SLOW_SHARE = 0.25  # a reply that takes over this share of the timeout may have stood in a queue
+MOST_SPACING = 0.002  # seconds between two requests: about what it takes to read one reply and send the next
 
 
 @dataclass(eq=False)
@@ -27,7 +28,7 @@ class Window:
         self._ceiling, self._timeout = ceiling, timeout
         self.size = self._permits = ceiling  # after a fall, permits are taken out as they come free
         self._free = asyncio.Semaphore(ceiling)
-        self._door = asyncio.Lock()
+        self._spacing, self._last_send = MOST_SPACING, -math.inf
         self._deadlines: dict[Flight, asyncio.Timeout] = {}
         self._last_cut = self._newest_answered = -math.inf
         self._together = min(1.0, timeout / 10)  # requests that are sent so close together may arrive in any order
@@ -39,10 +40,10 @@ class Window:
             self._permits -= 1
             await self._free.acquire()
         try:
-            # One request leaves in each turn of the event loop. Requests that leave together come back together,
-            # and then each slot stands empty while all the other replies are read.
-            async with self._door:
-                await asyncio.sleep(0)
+            # Requests that leave together come back together, and then each slot stands empty while all the other
+            # replies are read. So they leave a little apart.
+            self._last_send = max(self._last_send + self._spacing, now())
+            await asyncio.sleep(self._last_send - now())
             yield Flight()
         finally:
             self._free.release()
@@ -68,6 +69,8 @@ class Window:
         """Resizes the window by how long this reply took."""
         seconds, load = max(now() - flight.sent, 1e-6), max(flight.ahead, len(self._deadlines)) + 1
         self._newest_answered = max(self._newest_answered, flight.sent)
+        # Well under the mean gap between a full window's requests, so that it never limits the rate.
+        self._spacing = min(seconds / self.size / 4, MOST_SPACING)
         fitting = int(load * TARGET_SHARE * self._timeout / seconds)
         if seconds > self._timeout:
             self.size = max(min(self.size, fitting), 1)
