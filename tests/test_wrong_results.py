@@ -2,6 +2,7 @@
 
 import gc
 import json
+import sys
 
 import pytest
 
@@ -9,7 +10,7 @@ from configs.errors import UserError
 from configs.loading import load_config
 from evaluation.api import Parasolve
 from generation.problems.parts import load_parts
-from tests.conftest import set_up_pearl
+from tests.conftest import ROOT, set_up_pearl
 from tests.simulated import error, role_of
 from tests.worlds import make_problems, make_questions, read_jsonl, write_jsonl
 
@@ -72,6 +73,32 @@ def test_an_export_keeps_extra_body_and_the_kind_of_its_pairs(project, t5):
         api.solve("who keeps the red hens?")
     assert project.server.bodies[-1].get("top_k") == 7
     assert record_of(project)["task"] == "qa"
+
+
+def test_another_revision_in_vllm_gets_replies_of_its_own(project, monkeypatch):
+    program, started, model = project.folder / "vllm", project.folder / "started.json", project.folder / "model"
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{ROOT / "tests" / "fake_vllm.py"}" "$@"\n')
+    program.chmod(0o755)
+    model.mkdir()
+    monkeypatch.setenv("FAKE_VLLM_FACTS", str(started))
+    project.settings += ["solver.backend=vllm", "solver.base_url=null", f"solver.vllm_program={program}"]
+    project.add("train", 1)
+    for revision in "ab":
+        started.unlink(missing_ok=True)
+        project.run("generation.label", f"solver.model={model}", f"solver.vllm_args=[--revision={revision}]")
+        assert started.exists(), "it starts only when the cache misses"
+
+
+def test_a_run_does_not_resume_with_another_paraphraser(training, monkeypatch):
+    def fail_in_second_epoch(module):
+        if module.current_epoch:
+            raise RuntimeError("power cut")
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="power cut"):
+        patch.setattr("selector.module.SelectorModule.on_train_epoch_start", fail_in_second_epoch)
+        training.run("selector.train")
+    with pytest.raises(UserError, match=r"another paraphraser\.model"):
+        training.run("selector.train", "paraphraser.model=another")
 
 
 def test_the_api_tries_a_failed_paraphrase_again(project):
