@@ -52,7 +52,7 @@ class Parasolve:
     def __init__(self, *settings: str) -> None:
         self._config = as_measured(load_config(*settings, defaults=["config=", "out_dir=checkpoints/api"]))
         if self._config.dry_run:
-            raise UserError("dry_run is for the commands. Use generation.solve or evaluation.run.")
+            raise UserError("dry_run is for the commands. Use `parasolve solve` or `parasolve evaluate`.")
         self._strategies: dict[tuple[str | None, str], Strategy] = {}
         self._runtime = Runtime(self._config, long_lived=True)
         self._catalogue = self._runtime.catalogue()

@@ -20,7 +20,7 @@ from generation.exports.record import public_name
 from generation.llm.cache import digest
 from generation.llm.stages import Stages
 from generation.problems.loading import source_of
-from generation.problems.parts import Splits, split_off
+from generation.problems.parts import Splits, overlap_notes, split_off
 from generation.problems.problem import Kind, Problem
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
@@ -128,7 +128,7 @@ class Experiment(AbstractContextManager["Experiment"]):
     def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Splits) -> None:
         """Tests a model that was just trained on these parts."""
         source = source_of(self._config.data, "test")
-        self.notes += [SAMPLE_NOTE] * (source == "sample")
+        self.notes += [SAMPLE_NOTE] * (source == "sample") + overlap_notes(parts.train, parts.test)
         if any(name.uses_ranking for name in names):
             self.notes.append(catalogue.describe_ranking())
         self.run(catalogue, names, public_name(source or "held-out problems"), parts.test, parts.val)

@@ -67,7 +67,8 @@ def print_results(results: Results) -> None:
 
     say(*(f"Warning: {warning}" for warning in results.warnings))
     for (solver, benchmark), rows in results.tables().items():
-        say("", f"{solver} on {benchmark}. Gains are in points, and costs and times are for one problem.")
+        spread = " ± is the standard deviation between runs." * (rows[0].accuracy_sd is not None)
+        say("", f"{solver} on {benchmark}. Gains are in points, and costs and times are for one problem.{spread}")
         columns, table = table_cells(rows), Table(box=None)
         for heading in columns:
             table.add_column(heading, justify="left" if heading == "strategy" else "right", overflow="fold")
@@ -81,4 +82,9 @@ def print_results(results: Results) -> None:
     say("", results.finding, *results.notes)
     for chosen in results.recommendations:
         where = f" for {chosen.solver} on {chosen.benchmark}" if len(results.recommendations) > 1 else ""
-        say("", f"Recommendation{where}: {chosen.advice}", f"To serve it: {chosen.command}")
+        say("", f"Recommendation{where}: {chosen.advice}")
+        usable = [row for row in results.tables()[chosen.solver, chosen.benchmark] if not row.hindsight]
+        best = max(usable, key=lambda row: row.delta)
+        if best.verdict == "better" and best.strategy != chosen.strategy:
+            say(f"It is not {best.strategy}, since cost counts too, and the best row of a table may only be lucky.")
+        say(f"To serve it: {chosen.command}")

@@ -17,7 +17,7 @@ def main(config: Config) -> None:
     from generation.serving.server import serving
 
     if config.dry_run:
-        raise UserError("A server has no dry run. Estimate its cost with generation.solve and data.test.")
+        raise UserError("A server has no dry run. Estimate its cost with `parasolve solve` and data.test.")
     with serving(config) as (_, running), suppress(KeyboardInterrupt):
         running.result()
 

@@ -15,7 +15,7 @@ from evaluation.outcomes import measure
 from evaluation.recommendation import recommend
 from generation.exports.record import ExportRecord, public_name
 from generation.labelling.evidence import rank_variants
-from generation.problems.parts import Splits, report_overlap
+from generation.problems.parts import Splits, overlap_notes, report_overlap
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue
@@ -95,7 +95,9 @@ class CrossFitted(Experiment):
             )
             for own in zip(*by_fold, strict=True)
         ]
-        self.notes += [NOTE, catalogue.describe_ranking()]
+        first, *rest = (fold.problems for fold in self._folds)
+        overlaps = overlap_notes([problem for problems in rest for problem in problems], first)
+        self.notes += [NOTE, *(f"In the first fold, {note}" for note in overlaps), catalogue.describe_ranking()]
         candidates = [one for one in self.outcomes if not one.name.facts.hindsight and not one.name.other]
         finalists = [one.name for one in candidates if not one.is_baseline]
         if config.recommend and finalists:

@@ -97,7 +97,7 @@ def _advice(p_values: Mapping[str, float]) -> tuple[str, bool]:
     if "varies_by_subject" in found:
         return "A selector has something to learn.", True
     if "varies_by_problem" in found:
-        return "A selector may help, unless the variation is only the luck of single wordings.", True
+        return "The best variant varies by problem. Only training can show whether a selector can foresee it.", True
     if "varies_by_problem" not in p_values:
         return "With one attempt for each variant, only training can show whether the best one varies by problem.", True
     if found:

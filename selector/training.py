@@ -44,7 +44,7 @@ log = logging.getLogger("parasolve")
 MOST_EPOCHS = 50  # that a dry run counts where the trainer has no limit
 FOR_A_SMALL_TEST = (
     "With config=quick cross_fit=true, every labelled problem counts in the verdict. Or train nothing, and compare "
-    "strategies on all your problems with evaluation.run."
+    "strategies on all your problems with `parasolve evaluate`."
 )
 
 
@@ -88,6 +88,7 @@ def _train_quickly(training: Training, parts: Splits) -> None:
     if config.data.attempts and not config.data.val:
         # A log has their labels for nothing, and they can still choose a strategy, by their held-out scores.
         parts = parts._replace(train=[*parts.train, *parts.val])
+        log.info("The validation problems are learned from too, and are scored by a fit that leaves them out.")
     _expect_models(training, _with_test(config, parts), None)
     module = training.new_module(
         QuickSelector, name, parts, variants=list(runtime.task.variants), device=runtime.models.encoder_device
@@ -150,7 +151,7 @@ def check_run(runtime: Runtime, parts: Splits) -> None:
     if len(runtime.task.variants) < 2:
         raise UserError(
             "A selector needs two variants or more to choose from, and data.attempts has one. To compare ways of "
-            "voting on its samples, use evaluation.run."
+            "voting on its samples, use `parasolve evaluate`."
         )
     parts = _with_test(runtime.config, parts)
     if parts.test:
@@ -243,6 +244,6 @@ def _test_and_publish(
         experiment = CrossFitted(runtime, folds) if folds else None
         training.test(catalogue, _tested(config, catalogue, parts), parts, record, effects, experiment)
     else:
-        record.advice = "It is untested. Run evaluation.run with this selector and refresh=true for a recommendation."
+        record.advice = "It is untested. For a recommendation, run `parasolve evaluate` on it with refresh=true."
         print(f"{catalogue.describe_ranking()} {record.advice}")
     training.publish(record)

@@ -103,6 +103,8 @@ class Training:
             if problems:
                 source = source_of(config.data, part) or f"held out of {public_name(config.data.train)}"  # type: ignore[arg-type]
                 data[part] = f"{public_name(source)}, {len(problems):,} problems"
+        if parts.val and set(parts.val) <= set(parts.train):
+            data["val"] += ", which are among the training problems too"
         if made_elsewhere := config.data.labels or config.data.pairs:
             data["train"] = public_name(made_elsewhere)
         # Labels or pairs from a file may come without data.train, which is then only the bundled sample.
@@ -209,6 +211,8 @@ class Training:
         if self._wandb_run is not None:
             import wandb
 
+            if self._wandb_run.offline:
+                log.info("W&B is offline, so its record of this run is not uploaded.")
             artifact = wandb.Artifact(self._kind, type="model")
             artifact.add_dir(str(self.folder.export), skip_cache=True, policy="immutable")  # makes no copy
             self._wandb_run.log_artifact(artifact)

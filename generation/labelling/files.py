@@ -38,7 +38,7 @@ def save_labels(out: OutputFolder, evidence: Sequence[Evidence], scheme: str, n:
             "leaks": one.leaks,
         }
 
-    about = f"labels for {len(evidence)} problems, whose best variants are {' '.join(ranking[:5])},"
+    about = f"labels for {len(evidence)} problems, whose best variants are, in order, {', '.join(ranking[:5])},"
     out.write_rows("labels.jsonl", map(row, evidence), about)
     if leaks := sum(len(one.leaks) for one in evidence):
         log.warning("%d paraphrases state the answer when their problem does not; see `leaks` there.", leaks)

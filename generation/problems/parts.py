@@ -100,23 +100,43 @@ def overlap(first: Sequence[Problem], second: Sequence[Problem]) -> list[Problem
     return [problem for problem in second if problem.fingerprint in seen]
 
 
-def report_overlap(name: str, first: Sequence[Problem], other: str, second: Sequence[Problem]) -> None:
+def _relatives(
+    first: Sequence[Problem], second: Sequence[Problem]
+) -> tuple[list[Problem], list[Problem], list[tuple[Problem, Problem]]]:
+    """The problems of `second` that are in `first`, those in one of its groups, and the pairs that are nearly alike."""
     if not first or not second:
-        return
-    if shared := overlap(first, second):
+        return [], [], []
+    groups = {problem.group for problem in first if problem.group}
+    shared, related = overlap(first, second), [problem for problem in second if problem.group in groups]
+    known = {*shared, *related}
+    return shared, related, near_duplicates(first, [problem for problem in second if problem not in known])
+
+
+def overlap_notes(train: Sequence[Problem], test: Sequence[Problem]) -> list[str]:
+    """What a reader of the results must know about an overlap. It names no problem, since a model card shows it."""
+    shared, related, alike = _relatives(train, test)
+    if not (count := len({*shared, *related}) + len(alike)):
+        return []
+    return [
+        f"{count:,} of {len(test):,} test problems are the same as a training problem, nearly the same, or in a group "
+        "with one. The results may be flattered."
+    ]
+
+
+def report_overlap(name: str, first: Sequence[Problem], other: str, second: Sequence[Problem]) -> None:
+    shared, related, alike = _relatives(first, second)
+    if shared:
         log.warning(
             "%s and %s overlap in %d problems, such as %s. Results on those are flattered.",
             *(name, other, len(shared), shared[0].id),
         )
-    groups = {problem.group for problem in first if problem.group}
-    if related := [problem for problem in second if problem.group in groups]:
+    if related:
         log.warning(
             "%d problems of %s are in a group with problems of %s, such as the group %s. Results on those may be "
             "flattered. Keep each group in one file.",
             *(len(related), other, name, related[0].group),
         )
-    known = {*shared, *related}
-    if alike := near_duplicates(first, [problem for problem in second if problem not in known]):
+    if alike:
         log.warning(
             "%d problems of %s are nearly the same as problems of %s, such as %s and %s. Results on those may be "
             "flattered. A group column keeps related problems on one side of a split.",

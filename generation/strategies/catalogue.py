@@ -213,7 +213,7 @@ class Catalogue:
         if not records or not records[0].recommendation:
             raise UserError(
                 "The strategy recommended needs selector= or rewriter=, an export that holds a recommendation. "
-                "evaluation.run with refresh=true gives an export one."
+                "`parasolve evaluate` with refresh=true gives an export one."
             )
         return records[0].recommendation
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from generation.strategies.retrieving import Retriever
 
 
-MADE_BY = {"selector": "selector.train", "rewriter": "rewriter.train", "lora": "rewriter.lora"}
+MADE_BY = {"selector": "train", "rewriter": "train-rewriter", "lora": "train-lora"}
 
 
 class ScoresVariants(Protocol):
@@ -107,7 +107,7 @@ class TrainedModels:
 
     def folder(self, kind: str) -> Path:
         if not self.has(kind):
-            raise UserError(f"This strategy needs {kind}=FOLDER, the export of {MADE_BY[kind]}, or a Hub id.")
+            raise UserError(f"This strategy needs {kind}=FOLDER, from `parasolve {MADE_BY[kind]}`, or a Hub id.")
         return export_folder(self.sources[kind], kind)
 
     def retriever(self, name: str) -> "Retriever":

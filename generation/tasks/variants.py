@@ -13,6 +13,10 @@ from configs.yaml_text import read_yaml
 from generation.problems.rows import canonical
 
 SHIPPED = Path(configs.__file__).parent / "variants"
+HOW_TO_WRITE = (
+    'Write `NAME: {user: "{problem} Be brief."}` for a prompt, `NAME: {rewrite: "Translate it."}` to have the '
+    "paraphraser reword the problem, or `NAME: {}` for the original."
+)
 ORIGINAL = "original"  # the problem as it is, in the task's own prompt
 
 
@@ -124,7 +128,10 @@ def read_variants(source: Any) -> Variants:
         shipped = sorted(path.stem for path in SHIPPED.glob("*.yaml"))
         path = SHIPPED / f"{source.lower()}.yaml" if source.lower() in shipped else Path(source).expanduser()
         if not path.is_file():
-            raise UserError(f"variants={source} is neither a YAML file nor one of: {', '.join(shipped)}.")
+            raise UserError(
+                f"variants={source} is neither a YAML file nor one of: {', '.join(shipped)}. A file has a line for "
+                f"each variant. {HOW_TO_WRITE}"
+            )
         where, source = source, read_yaml(path)
     if isinstance(source, dict) and [canonical(key) for key in source] == ["variants"]:
         [source] = source.values()  # copied whole from a settings file
@@ -139,7 +146,7 @@ def _read_variant(name: str, written: Any, where: str) -> Variant:
     if not name.strip() or not name.isprintable():
         raise UserError(f"{where!r}: a variant's name must be one line of text.")
     if not isinstance(written, dict | None):
-        raise UserError(f"{where} must hold keys, such as `rewrite: {str(written)[:40]}`, or {{}} for the original.")
+        raise UserError(f"{where} must hold keys. {HOW_TO_WRITE}")
     known = {canonical(declared.name): declared.name for declared in fields(Variant)[1:]}
     keys = {}
     for key, value in (written or {}).items():
