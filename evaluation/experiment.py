@@ -62,8 +62,8 @@ def say_what_a_test_can_detect(problems: Sequence[Problem], runs: int, instead: 
         return
     log.warning(
         "A test on %s can detect only a gain of about %.0f points or more, so it may well end unclear. To detect %.0f "
-        "points takes about %d test problems. %s",
-        *(size, 100 * gain, 100 * USEFUL_GAIN, round(units * (gain / USEFUL_GAIN) ** 2, -1), instead),
+        "points takes about %d test problems.%s",
+        *(size, 100 * gain, 100 * USEFUL_GAIN, round(units * (gain / USEFUL_GAIN) ** 2, -1), instead and f" {instead}"),
     )
 
 
