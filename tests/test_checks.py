@@ -31,6 +31,8 @@ PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
         ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "What is the area?", USUAL, "figure_lost"),
         ("Find the area. [asy]draw((0,0)--(3,4));[/asy]", "Area? [asy]draw((0,0)--(3,4));[/asy]", USUAL, None),
         ("Solve $x^2 = \\frac14$.", "Solve $x \\cdot x = 0.25$.", VALUES, None),
+        ("Find $a^3 + b^3$ if $a^2 + b^2 = 5$.", "Their squares sum to 5. Find the sum of their cubes.", USUAL, None),
+        ("Find $x$ if $2x = 8$.", "Given $2x = 8$, we are tasked with finding $x$.", USUAL, None),
         ("Solve $x^2 = 9$.", "Which x has x² = 9?", USUAL, None),
         ("What is 25\\% of 10{,}000?", "Find 0.25 × 10000.", VALUES, None),
         ("Kai is 9. How old is he in 20 years?", "Kai is 9. How old is he in two decades?", USUAL, None),

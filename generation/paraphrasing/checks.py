@@ -32,8 +32,8 @@ _WORD_VALUES = {word: n for n, word in enumerate(_SMALL)} | {w: 20 + 10 * n for 
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6}
 _IMPLIED = {
     **dict.fromkeys(("a", "an", "single", "once", "each", "unit"), (1,)),
-    **dict.fromkeys(("twice", "double", "doubled", "pair", "both", "square", "squared"), (2,)),
-    **dict.fromkeys(("thrice", "triple", "tripled", "cube", "cubed"), (3,)),
+    **dict.fromkeys(("twice", "double", "doubled", "pair", "both", "square", "squares", "squared"), (2,)),
+    **dict.fromkeys(("thrice", "triple", "tripled", "cube", "cubes", "cubed"), (3,)),
     **{"half": (1, 2), "third": (1, 3), "quarter": (1, 4), "fourth": (1, 4), "fifth": (1, 5)},
 }
 # What a word is worth in a smaller unit: "a decade" is 10 years, and "an hour" is 60 minutes.
@@ -56,7 +56,7 @@ _WORKED_SUM = re.compile(r"\d[^\n=.?]{0,12}?(?:[-+*/×÷x]|\\times|\\cdot|\\div)
 _ASKS = re.compile(
     r"[?？]|_{2}|\b(?:find|compute|calculate|determine|evaluate|simplify|solve|express|give|state|write|convert|"
     r"factor|expand|list|identify|name|tell|count|enter|provide|rationalize|work out|figure out|what|which|how|"
-    r"who|whom|whose|when|where|why)\b",
+    r"who|whom|whose|when|where|why|tasked with|task is)\b",
     re.IGNORECASE,
 )
 
