@@ -86,5 +86,5 @@ def print_results(results: Results) -> None:
         usable = [row for row in results.tables()[chosen.solver, chosen.benchmark] if not row.hindsight]
         best = max(usable, key=lambda row: row.delta)
         if best.verdict == "better" and best.strategy != chosen.strategy:
-            say(f"It is not {best.strategy}, since cost counts too, and the best row of a table may only be lucky.")
+            say(f"It is not {best.strategy}, since cost counts too, and the choice is made before it is tested.")
         say(f"To serve it: {chosen.command}")

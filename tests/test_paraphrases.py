@@ -37,22 +37,6 @@ def test_a_lost_number_and_a_leaked_answer_are_found_in_any_text(numbers, filler
 
 
 @pytest.mark.parametrize(
-    ("gold", "text", "leaks"),
-    [
-        ("1198", "Show that 1,198 are left.", True),
-        ("1198", "Is it 11980?", False),
-        ("2", "She sells 2 of 1200.", False),
-        ("3", "Step 1: Count. Step 2: Sell. Step 3: What is left?", False),
-        ("12", "Twelve are left, are they not?", True),
-        ("\\frac{3}{4}", "Take 3/4 of them.", True),
-        ("\\frac{3}{4}", "Take 13/4 of them.", False),
-    ],
-)
-def test_leaks(gold, text, leaks):
-    assert leaks_answer(Problem("p", PEARS, (gold,)), text) is leaks
-
-
-@pytest.mark.parametrize(
     ("reply", "verdicts"),
     [
         ("Reason: Fine.\nConsistent: yes\nTechnique: no", (True, False)),

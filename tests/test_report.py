@@ -106,17 +106,17 @@ def report(tmp_path_factory):
 def replay(tmp_path_factory):
     """A real run on a log with no original, no price and no times. Each variant errs on its own, so voting helps."""
     folder, rng = tmp_path_factory.mktemp("replay"), random.Random(0)
-    for part, numbers in {"train": range(40), "test": range(40, 280)}.items():
+    for part, numbers in {"train": range(40), "test": range(40, 280), "val": range(280, 340)}.items():
         rows = ({"id": f"sum {at}&#", "problem": f"What is {at} + {at}?", "answer": str(2 * at)} for at in numbers)
         write_rows(folder / f"{part}.jsonl", rows)
     with (folder / "log.csv").open("w", newline="") as file:
         log = csv.writer(file)
         log.writerow(["id", "variant", "prediction", "prompt_tokens", "completion_tokens"])
-        for at in range(280):
+        for at in range(340):
             for wrong, variant in enumerate(["brief", "steps", "code", "table", "a$b$"], 1):
                 answer = rng.choices([2 * at, 2 * at + wrong, ""], [60, 35, 5])[0]
                 log.writerow([f"sum {at}&#", variant, answer, 100 * wrong, 20])
-    data = [f"data.train={folder / 'train.jsonl'}", f"data.test={folder / 'test.jsonl'}"]
+    data = [f"data.{part}={folder / part}.jsonl" for part in ("train", "val", "test")]
     places = [f"data.attempts={folder / 'log.csv'}", f"out_dir={folder}", f"cache_dir={folder / 'cache'}"]
     run.main(load_config(*data, *places, "wandb.mode=disabled", defaults=getattr(run, "DEFAULTS", ())))
     return folder / "report.html", json.loads((folder / "results.json").read_text())
