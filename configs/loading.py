@@ -65,7 +65,7 @@ def changed_role(role: Role, changes: Mapping[str, Any]) -> Role:
     tree = OmegaConf.structured(Role(**_escaped(vars(role))))
     implied: dict[str, Any] = {"backend": "openai"} if changes.get("base_url") else {}
     if changes.get("backend", role.backend) != role.backend:
-        implied.setdefault("base_url", None)  # only a running server has an address
+        implied["base_url"] = None  # only a running server has an address
     _apply(tree, list(_flatten(_escaped({**implied, **changes}))), "solver.")
     return _resolve(tree)
 

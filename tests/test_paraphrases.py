@@ -13,8 +13,6 @@ from generation.problems.problem import Problem
 from tests.simulated import role_of
 from tests.worlds import HAN, read_jsonl, write_jsonl
 
-PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
-
 
 def test_our_examples_pass_their_own_checks():
     assert {find_fault(kind.example_of, kind.example, kind.checks) for kind in HAN.values()} == {None}

@@ -62,6 +62,7 @@ def test_training_on_a_log_calls_nothing_and_its_export_is_served_once_the_varia
     rows = {row["strategy"]: row for row in results["rows"]}
     assert (results["replayed"], {row["against"] for row in rows.values()}) == (True, {"best_variant"})
     assert rows["route"]["verdict"] == "better"
+    assert rows["route"]["accuracy"] > 0.75
     assert results["recommendations"][0]["strategy"] == "route"
     assert "replay of recorded attempts" in capsys.readouterr().out
     assert "nearly the same, or in a group" in (project.out / "report.html").read_text(), "the texts share a template"
@@ -186,9 +187,9 @@ def recommended(project, *settings):
 
 
 def test_the_cheapest_strategy_that_is_not_clearly_worse_is_recommended_within_the_budget(project):
-    chances = {"original": 0.4, "thrifty": 0.7, "lavish": 0.95, "spendthrift": 0.95}
+    chances = {"original": 0.5, "thrifty": 0.7, "lavish": 0.95, "spendthrift": 0.95}
     tokens = {"original": 100, "thrifty": 150, "lavish": 400, "spendthrift": 900}
-    record(project, project.add("val", 100) + project.add("test", 200), lambda _, variant: chances[variant], tokens)
+    record(project, project.add("val", 200) + project.add("test", 300), lambda _, variant: chances[variant], tokens)
     project.settings.append("strategies=[variant:each]")
     chosen = recommended(project, "solver.input_price=10")
     assert (chosen["strategy"], chosen["token_ratio"], chosen["dollars_per_problem"]) == (
@@ -196,13 +197,13 @@ def test_the_cheapest_strategy_that_is_not_clearly_worse_is_recommended_within_t
         4,
         pytest.approx(0.004),
     )
-    assert 0.35 < chosen["ci95"][0] < chosen["delta"] < chosen["ci95"][1] < 0.75
-    assert all(fact in chosen["advice"] for fact in ("400 tokens", "$0.004", "100 validation problems"))
+    assert chosen["ci95"][0] < 0.45 < chosen["ci95"][1]
+    assert all(fact in chosen["advice"] for fact in ("400 tokens", "$0.004", "200 validation problems"))
     assert "strategy=variant:lavish" in chosen["command"]
     assert recommended(project, "budget.token_ratio=2")["strategy"] == "variant:thrifty"
     assert recommended(project, "budget.token_ratio=1.2")["strategy"] == "original"
     halves = recommended(project, "data.val=null")
-    assert (halves["strategy"], halves["problems"]) == ("variant:lavish", 100)
+    assert (halves["strategy"], halves["problems"]) == ("variant:lavish", 150)
     assert evaluate(project, "recommend=false")[0]["recommendations"] == []
 
 

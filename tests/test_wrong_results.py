@@ -76,6 +76,7 @@ def test_an_export_keeps_extra_body_and_the_kind_of_its_pairs(project, t5):
 
 
 def test_another_revision_in_vllm_gets_replies_of_its_own(project, monkeypatch):
+    """It sets up the stand-in itself, since the first release's tests have no install_fake_vllm."""
     program, started, model = project.folder / "vllm", project.folder / "started.json", project.folder / "model"
     program.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{ROOT / "tests" / "fake_vllm.py"}" "$@"\n')
     program.chmod(0o755)
