@@ -23,7 +23,7 @@ from playwright.sync_api import Browser, Error, sync_playwright
 
 from evaluation.report.attempt_index import AttemptRow
 from evaluation.report.page import write_report
-from evaluation.results import Results, Row
+from evaluation.results import ResultRow, Results
 from generation.outputs import write_rows
 from generation.strategies.names import Name
 
@@ -103,11 +103,11 @@ def _accuracy(attempts: list[AttemptRow]) -> float:
     return statistics.fmean(one["correct"] for one in attempts)
 
 
-def _row(own: list[AttemptRow], baseline: list[AttemptRow]) -> Row:
+def _row(own: list[AttemptRow], baseline: list[AttemptRow]) -> ResultRow:
     name, delta = _name(own[0]["strategy"]), _accuracy(own) - _accuracy(baseline)
     prompt_tokens = 100 + 18 * (name.n or 0) * len(name.method)
     figures: dict[str, Any] = (
-        dict.fromkeys((field.name for field in fields(Row)), 0)
+        dict.fromkeys((field.name for field in fields(ResultRow)), 0)
         | {key: own[0][key] for key in ("solver", "benchmark", "strategy")}
         | {"method": name.method, "n": name.n, "type": None, "title": name.title, "description": name.description}
         | {"is_baseline": own is baseline, "hindsight": name.facts.hindsight, "against": baseline[0]["strategy"]}
@@ -121,7 +121,7 @@ def _row(own: list[AttemptRow], baseline: list[AttemptRow]) -> Row:
         | {"flags": [], "by_confidence": [], "picks": dict.fromkeys(own[0]["variants"], 1.0)}
         | {f"by_{field}": _breakdown(own, field) for field in ("subject", "level")}
     )
-    return Row(**figures)
+    return ResultRow(**figures)
 
 
 def _breakdown(attempts: list[AttemptRow], field: str) -> dict[str, dict[str, float]]:

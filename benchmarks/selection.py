@@ -24,7 +24,7 @@ from benchmarks.simulated_solver import Kind, World
 from generation.labelling import spending
 from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import make_label
-from generation.llm.encoding import Encoder
+from generation.llm.local.encoding import Encoder
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from selector.calibration import calibrate, prior_logits

@@ -15,7 +15,7 @@ from benchmarks.measuring import MATH
 from benchmarks.selection import ENCODER, REPORTED
 from benchmarks.simulated_solver import World
 from configs.loading import load_config
-from generation.llm.meter import Meter
+from generation.llm.costs.meter import Meter
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from selector import train

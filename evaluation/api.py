@@ -112,9 +112,9 @@ class Parasolve:
 
         With `out_dir`, that file is written there, with attempts.jsonl and report.html.
         """
-        from evaluation.comparing import run_experiment
+        from evaluation.evaluate import run_experiment
         from evaluation.experiment import Experiment
-        from evaluation.presenting import save, table_cells
+        from evaluation.terminal import save, table_cells
 
         config = deepcopy(self._config)
         named = [strategies] if isinstance(strategies, str) else list(strategies)

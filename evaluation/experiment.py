@@ -10,9 +10,9 @@ from typing import Any
 from configs.schema import Config
 from evaluation import statistics
 from evaluation.finding import state_finding
-from evaluation.outcomes import AttemptSpool, Outcome, measure
+from evaluation.measurement import AttemptSpool, Measurement, measure
 from evaluation.recommendation import choose_finalists, recommend
-from evaluation.results import Recommendation, Results, Row, VariantEffect
+from evaluation.results import Recommendation, ResultRow, Results, VariantEffect
 from evaluation.serve_command import serve_command
 from evaluation.summarising import summarise
 from generation.exports.describing import prompts_hash, public_settings
@@ -72,7 +72,7 @@ class Experiment(AbstractContextManager["Experiment"]):
 
     def __init__(self, config: Config, stages: Stages) -> None:
         self._config, self._stages, self._spool = config, stages, AttemptSpool()
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[Measurement] = []
         self.recommendations: list[Recommendation] = []
         self.notes: list[str] = []
         self.variants: list[VariantEffect] = []
@@ -177,7 +177,7 @@ class Experiment(AbstractContextManager["Experiment"]):
         )
 
 
-def _unreadable_warnings(rows: Sequence[Row]) -> list[str]:
+def _unreadable_warnings(rows: Sequence[ResultRow]) -> list[str]:
     return [
         f"No answer could be read in {row.no_answer:,} of the {row.attempts - row.failed:,} replies on "
         f"{row.benchmark}, so these figures say more about the form of the replies than about the model. "
@@ -191,7 +191,7 @@ def _unreadable_warnings(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _cost_notes(rows: Sequence[Row], config: Config) -> list[str]:
+def _cost_notes(rows: Sequence[ResultRow], config: Config) -> list[str]:
     notes = []
     if untimed := sum(row.untimed for row in rows):
         notes.append(f"{untimed:,} attempts have no time, since their replies were stored without one.")

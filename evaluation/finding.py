@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evaluation.results import Comparison, Row
+from evaluation.results import Comparison, ResultRow
 
 BASELINES = {"original": "the original", "best_variant": "the best variant"}
 
@@ -26,7 +26,7 @@ def seconds(time: float | None) -> str:
     return "" if time is None else f"{time:.2f} s" if time < 10 else f"{time:.0f} s"
 
 
-def state_finding(rows: Sequence[Row], comparisons: Sequence[Comparison]) -> str:
+def state_finding(rows: Sequence[ResultRow], comparisons: Sequence[Comparison]) -> str:
     """A strategy that sees the gold answer never counts as a finding, since nobody can use it."""
     usable, baseline = [row for row in rows if not row.is_baseline and not row.hindsight], BASELINES[rows[0].against]
     if not usable:
@@ -49,7 +49,7 @@ def state_finding(rows: Sequence[Row], comparisons: Sequence[Comparison]) -> str
     return f"No strategy is clearly better than {baseline}; the nearest is {best.strategy}, at {size}{why}."
 
 
-def remarks(row: Row) -> list[str]:
+def remarks(row: ResultRow) -> list[str]:
     """What a reader must know before trusting the row, each as a clause."""
     said = [*(["it needs the gold answer, so nobody can use it"] if row.hindsight else []), *row.flags[row.hindsight :]]
     if row.failed:
@@ -78,7 +78,7 @@ def _same_table(row: Comparison, other: Comparison) -> bool:
     return (row.solver, row.benchmark) == (other.solver, other.benchmark)
 
 
-def _caveats(best: Row, comparisons: Sequence[Comparison]) -> list[str]:
+def _caveats(best: ResultRow, comparisons: Sequence[Comparison]) -> list[str]:
     caveats = list(best.flags)
     if best.delta_from_missing > best.delta / 2:
         caveats.append(f"{points(best.delta_from_missing)} of that is fewer missing or cut-off answers")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from scipy import stats
 
 from evaluation.finding import BASELINES, dollars, interval, points, seconds
-from evaluation.outcomes import Outcome
+from evaluation.measurement import Measurement
 from evaluation.results import Comparison, Recommendation
 from evaluation.statistics import ALPHA, mean_of, problem_means, standard_error
 from evaluation.summarising import compare, cost_figures
@@ -18,7 +18,7 @@ from generation.strategies.names import Name
 ROUNDING = 1e-9
 
 
-def choose_finalists(outcomes: Sequence[Outcome], token_ratio: float | None) -> list[Name]:
+def choose_finalists(outcomes: Sequence[Measurement], token_ratio: float | None) -> list[Name]:
     """The strategies to confirm, cheapest first. There are none if nothing affordable is ahead of the baseline."""
     baseline = next(one for one in outcomes if one.is_baseline)
     affordable = [one for one in outcomes if one.graded and _is_affordable(one, baseline, token_ratio)]
@@ -32,7 +32,7 @@ def choose_finalists(outcomes: Sequence[Outcome], token_ratio: float | None) -> 
 
 
 def recommend(
-    finalists: Sequence[Name], outcomes: Sequence[Outcome], token_ratio: float | None, basis: str
+    finalists: Sequence[Name], outcomes: Sequence[Measurement], token_ratio: float | None, basis: str
 ) -> Recommendation:
     """The cheapest finalist that the outcomes confirm, or else the baseline. `basis` says what chose the finalists."""
     baseline = next(one for one in outcomes if one.is_baseline)
@@ -75,20 +75,20 @@ def recommend(
     return recommendation
 
 
-def _gain(one: Outcome, other: Outcome) -> float:
+def _gain(one: Measurement, other: Measurement) -> float:
     return mean_of(one.scores - other.scores) or 0.0
 
 
-def _burden(one: Outcome) -> tuple[float, bool]:
+def _burden(one: Measurement) -> tuple[float, bool]:
     """What it takes to serve a strategy. At the same cost, one that needs no trained model takes less."""
     return round(one.cost, 9), bool(one.name.facts.export)
 
 
-def _is_affordable(one: Outcome, baseline: Outcome, token_ratio: float | None) -> bool:
+def _is_affordable(one: Measurement, baseline: Measurement, token_ratio: float | None) -> bool:
     return token_ratio is None or one.cost <= token_ratio * baseline.cost + ROUNDING
 
 
-def _is_clearly_worse(one: Outcome, other: Outcome) -> bool:
+def _is_clearly_worse(one: Measurement, other: Measurement) -> bool:
     """By a one-sided test, since the question is only whether the cheaper one gives accuracy away."""
     changes = one.scores - other.scores
     groups = one.groups_of(changes)

@@ -57,7 +57,7 @@ class AgainstVoting:
 
 
 @dataclass(kw_only=True)
-class Row(Comparison):
+class ResultRow(Comparison):
     """A strategy's own figures, beside its comparison with the baseline. Costs are for one problem."""
 
     method: str
@@ -144,7 +144,7 @@ class TrainingSummary:
 @dataclass(kw_only=True)
 class Results:
     finding: str
-    rows: list[Row]
+    rows: list[ResultRow]
     comparisons: list[Comparison]  # with rivals other than the baseline
     recommendations: list[Recommendation] = field(default_factory=list)  # one for each solver and benchmark
     warnings: list[str] = field(default_factory=list)  # to be read before anything else
@@ -158,9 +158,9 @@ class Results:
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
 
-    def tables(self) -> dict[tuple[str, str], list[Row]]:
+    def tables(self) -> dict[tuple[str, str], list[ResultRow]]:
         """The rows for each solver and benchmark, with the baseline first."""
-        found: dict[tuple[str, str], list[Row]] = {}
+        found: dict[tuple[str, str], list[ResultRow]] = {}
         for row in self.rows:
             found.setdefault((row.solver, row.benchmark), []).append(row)
         return found

@@ -14,7 +14,7 @@ KEYS = [
 
 
 def main(config: Config) -> None:
-    from evaluation.comparing import evaluate
+    from evaluation.evaluate import evaluate
 
     evaluate(config)
 

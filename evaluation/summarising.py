@@ -9,8 +9,8 @@ import numpy as np
 
 from configs.errors import UserError
 from evaluation import statistics
-from evaluation.outcomes import Outcome
-from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, Row
+from evaluation.measurement import Measurement
+from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, ResultRow
 from evaluation.statistics import Difference, Scores, mean_of, problem_means
 from generation.strategies.attempt import Attempt
 from generation.strategies.strategy import leader
@@ -19,7 +19,7 @@ ABOUT_THE_SAME = 1.6  # the most by which one cost may be a multiple of another 
 HINDSIGHT_FLAG = "hindsight bound"  # as programs that read results.json know it
 
 
-def summarise(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Comparison]]:
+def summarise(outcomes: Sequence[Measurement]) -> tuple[list[ResultRow], list[Comparison]]:
     """A row for each outcome, against its baseline, and the comparisons with its other rivals."""
     pairs = [(one, other) for one in outcomes for other in outcomes if _is_compared(one, other)]
     differences = [difference_of(one, one.scores - other.scores) for one, other in pairs]
@@ -31,28 +31,28 @@ def summarise(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Comparison]]
         comparison = _comparison(one, other, difference, adjusted.get(index, 1.0), max(1, len(tests)))
         if other.is_baseline:
             voting = _against_voting(one, [vote for vote in outcomes if _same_table(one, vote)])
-            rows.append(Row(**vars(comparison), **_figures(one, other), against_voting=voting))
+            rows.append(ResultRow(**vars(comparison), **_figures(one, other), against_voting=voting))
         else:
             comparisons.append(comparison)
     return rows, comparisons
 
 
-def compare(one: Outcome, other: Outcome, tests: int = 1) -> Comparison:
+def compare(one: Measurement, other: Measurement, tests: int = 1) -> Comparison:
     """One comparison on its own, as one of so many `tests` that were settled on beforehand."""
     difference = difference_of(one, one.scores - other.scores)
     return _comparison(one, other, difference, min(1.0, tests * difference.p_value), tests)
 
 
-def difference_of(outcome: Outcome, changes: Scores) -> Difference:
+def difference_of(outcome: Measurement, changes: Scores) -> Difference:
     """The mean of changes in the outcome's scores, with an interval that is clustered by the problems' groups."""
     return statistics.paired_difference(problem_means(changes), groups=outcome.groups_of(changes))
 
 
-def _same_table(one: Outcome, other: Outcome) -> bool:
+def _same_table(one: Measurement, other: Measurement) -> bool:
     return (one.solver, one.benchmark) == (other.solver, other.benchmark)
 
 
-def _is_compared(one: Outcome, other: Outcome) -> bool:
+def _is_compared(one: Measurement, other: Measurement) -> bool:
     if not _same_table(one, other):
         return False
     is_rival = other.name.method in one.name.facts.rivals and other.n == one.n and not one.name.other
@@ -62,7 +62,9 @@ def _is_compared(one: Outcome, other: Outcome) -> bool:
     return other.is_baseline or (same_examples and (is_rival or is_second_selector or is_examples_alone))
 
 
-def _comparison(one: Outcome, other: Outcome, difference: Difference, adjusted_p: float, tests: int) -> Comparison:
+def _comparison(
+    one: Measurement, other: Measurement, difference: Difference, adjusted_p: float, tests: int
+) -> Comparison:
     changes = one.scores - other.scores
     by_problem = problem_means(changes)
     leaked = (one.leaked + other.leaked).any(axis=1)
@@ -94,13 +96,13 @@ def _comparison(one: Outcome, other: Outcome, difference: Difference, adjusted_p
     )
 
 
-def _paired(one: Outcome, other: Outcome) -> Scores:
+def _paired(one: Measurement, other: Measurement) -> Scores:
     """One outcome's scores, where the other has a verdict too."""
     return np.where(np.isnan(other.scores), np.nan, one.scores)
 
 
-def cost_figures(outcome: Outcome) -> dict[str, Any]:
-    """What a problem costs with this strategy, under the names of a Row's fields."""
+def cost_figures(outcome: Measurement) -> dict[str, Any]:
+    """What a problem costs with this strategy, under the names of a ResultRow's fields."""
     attempts, graded = [attempt for runs in outcome.attempts for attempt in runs], outcome.graded
     if not graded:
         raise UserError(f"{outcome.name} has no graded attempt on {outcome.benchmark}: {attempts[0].failure}.")
@@ -118,7 +120,7 @@ def cost_figures(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _figures(outcome: Outcome, baseline: Outcome) -> dict[str, Any]:
+def _figures(outcome: Measurement, baseline: Measurement) -> dict[str, Any]:
     attempts, graded, name = [attempt for runs in outcome.attempts for attempt in runs], outcome.graded, outcome.name
     responses = [response for attempt in attempts for response in attempt.responses]
     paired = _paired(outcome, baseline)
@@ -151,7 +153,7 @@ def _figures(outcome: Outcome, baseline: Outcome) -> dict[str, Any]:
     }
 
 
-def _breakdown(outcome: Outcome, scores: Scores, field: str) -> dict[str, dict[str, float]]:
+def _breakdown(outcome: Measurement, scores: Scores, field: str) -> dict[str, dict[str, float]]:
     members: dict[str, list[int]] = {}
     for index, problem in enumerate(outcome.problems):
         if value := getattr(problem, field):
@@ -171,7 +173,7 @@ def _confidence_levels(graded: Sequence[Attempt]) -> list[ConfidenceLevel]:
     ]
 
 
-def _against_voting(outcome: Outcome, table: Sequence[Outcome]) -> AgainstVoting | None:
+def _against_voting(outcome: Measurement, table: Sequence[Measurement]) -> AgainstVoting | None:
     """Takes the first calls of the table's largest plain vote, so that it needs no call of its own."""
     votes = [one for one in table if one.name.facts.is_plain_vote and not one.name.retriever and (one.n or 0) > 1]
     if not votes or outcome.is_baseline or outcome.name.facts.hindsight:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from configs.roles import Role
+from generation.llm.gpus.needs import ENCODERS, Need
 from generation.llm.model import LanguageModel
-from generation.llm.needs import ENCODERS, Need
 from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue, lora_role
 from generation.strategies.methods import METHODS

@@ -12,7 +12,7 @@ from configs.roles import DEFAULT_PARAPHRASER, Role, check_role
 from configs.schema import Config
 from generation.exports.adopting import warn_if_measured_otherwise
 from generation.exports.record import public_name
-from generation.llm.dry_run import print_estimate
+from generation.llm.costs.dry_run import print_estimate
 from generation.llm.model import UNKNOWN_SERVER, LanguageModel
 from generation.llm.models import Models
 from generation.llm.stages import Stages

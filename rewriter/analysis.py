@@ -12,7 +12,7 @@ from configs.schema import Config
 from generation.exports.adopting import with_export_task
 from generation.grading.extract import without_thinking
 from generation.llm.chat import CallFailed, Expected, user_turn
-from generation.llm.needs import Need
+from generation.llm.gpus.needs import Need
 from generation.outputs import json_line, write_json
 from generation.planning import to_find_wordings, to_run
 from generation.problems.parts import load_part

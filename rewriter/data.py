@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from callbacks.training.data import BucketedData
 from configs.errors import UserError
 from configs.schema import Config
-from generation.llm.pretrained import IGNORED, pad_right
+from generation.llm.local.pretrained import IGNORED, pad_right
 from generation.problems.problem import Problem, fingerprint
 from generation.strategies.rewriting import can_read
 from rewriter.pairs import Pair

@@ -23,7 +23,7 @@ class MeaningFilter:
     def __init__(self, settings: Pairs, device: Callable[[], str | None] | None = None) -> None:
         from transformers import AutoModel, AutoModelForSequenceClassification
 
-        from generation.llm.encoding import Encoder
+        from generation.llm.local.encoding import Encoder
 
         usual, self._bleurt = FILTERS[settings.filter], settings.filter == "bleurt"
         self.threshold = usual.threshold if settings.threshold is None else settings.threshold

@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from configs.command import run_command
 from configs.schema import Config
-from generation.llm.needs import Need
+from generation.llm.gpus.needs import Need
 from generation.planning import to_answer, to_grade
 from generation.problems.parts import Splits
 from generation.strategies.catalogue import lora_role

@@ -7,7 +7,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from callbacks.training.module import ExportableModule, token_losses
 from callbacks.training.ranks import gather_by_id
-from generation.llm.pretrained import load_pretrained
+from generation.llm.local.pretrained import load_pretrained
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.strategies.rewriting import checked_rewrite, token_limit
 from rewriter.vocabulary import add_missing_characters

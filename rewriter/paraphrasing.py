@@ -50,6 +50,6 @@ def _is_editor(role: Role) -> bool:
         return "coedit" in role.model.lower()
     from transformers import AutoConfig
 
-    from generation.llm.pretrained import load_pretrained
+    from generation.llm.local.pretrained import load_pretrained
 
     return load_pretrained(AutoConfig, role.model).is_encoder_decoder

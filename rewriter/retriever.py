@@ -5,7 +5,7 @@ To use it, set retrievers.NAME to the export, and ask for the strategy NAME or N
 
 from configs.command import run_command
 from configs.schema import Config
-from generation.llm.needs import ENCODERS
+from generation.llm.gpus.needs import ENCODERS
 from generation.planning import to_answer
 from generation.strategies.names import Name
 from rewriter.comparisons.candidates import Contrast, find_contrasts

@@ -11,7 +11,7 @@ import numpy as np
 
 from configs.errors import UserError
 from evaluation.experiment import Experiment
-from evaluation.outcomes import measure
+from evaluation.measurement import measure
 from evaluation.recommendation import recommend
 from generation.exports.record import ExportRecord, public_name
 from generation.labelling.evidence import rank_variants

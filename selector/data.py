@@ -14,7 +14,7 @@ from generation.exports.describing import describe_run
 from generation.exports.record import ExportRecord, UsedProblems
 from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import Label, make_label
-from generation.llm.pretrained import pad_right
+from generation.llm.local.pretrained import pad_right
 from generation.problems.parts import split_off
 from generation.problems.problem import Problem
 from generation.strategies.catalogue import number_of_picks

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from transformers import AutoConfig
 
 from generation.exports.record import ExportRecord, export_folder, read_record
-from generation.llm.pretrained import load_pretrained
+from generation.llm.local.pretrained import load_pretrained
 
 PROBLEM_TYPE = "multi_label_classification"  # in the config.json of every selector
 

@@ -14,7 +14,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from callbacks.training.module import ExportableModule
 from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
-from generation.llm.pretrained import load_pretrained
+from generation.llm.local.pretrained import load_pretrained
 from generation.tasks.variants import read_variants
 from selector.calibration import Calibration, calibrate
 from selector.data import SelectorData

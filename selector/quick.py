@@ -13,8 +13,8 @@ from callbacks.training.module import ExportableModule
 from evaluation.tuning import FEWEST_PROBLEMS
 from generation.labelling.evidence import Evidence, rank_variants
 from generation.labelling.labels import make_label
-from generation.llm.encoding import DeviceChoice, Encoder
-from generation.llm.pretrained import load_pretrained
+from generation.llm.local.encoding import DeviceChoice, Encoder
+from generation.llm.local.pretrained import load_pretrained
 from generation.strategies.linear_head import Array, Features, LinearHead, features_of
 from selector.data import SelectorData
 from selector.earlier import PROBLEM_TYPE, earlier_selector

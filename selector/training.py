@@ -15,7 +15,7 @@ from evaluation.variant_effects import variant_effects
 from generation.exports.record import ExportRecord, UsedProblems
 from generation.label import label
 from generation.labelling.evidence import Evidence, rank_variants
-from generation.llm.needs import ENCODERS
+from generation.llm.gpus.needs import ENCODERS
 from generation.planning import to_ask_variants, to_label
 from generation.problems.parts import Splits, hold_out
 from generation.problems.problem import Problem, fingerprint

@@ -87,7 +87,7 @@ def project(tmp_path, caplog):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("generation.llm.openai.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("generation.llm.remote.openai.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture(scope="session")

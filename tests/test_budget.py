@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from configs.errors import UserError
-from generation.llm.dry_run import print_estimate
+from generation.llm.costs.dry_run import print_estimate
 from tests import faults
 from tests.calling import calling, first
 from tests.conftest import wait_until

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from configs.errors import UserError
 from generation.llm.chat import user_turn
-from generation.llm.encoding import Encoder
+from generation.llm.local.encoding import Encoder
 from generation.runtime import Runtime
 from generation.strategies.retrieving import Retriever
 from tests.conftest import Project

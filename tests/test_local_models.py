@@ -9,8 +9,8 @@ from configs.errors import UserError
 from configs.loading import load_config
 from generation.label import label
 from generation.llm.chat import CallFailed, user_turn
-from generation.llm.decoding import Generator
-from generation.llm.encoding import Encoder
+from generation.llm.local.decoding import Generator
+from generation.llm.local.encoding import Encoder
 from generation.problems.parts import load_parts
 from generation.runtime import Runtime
 from tests.conftest import ROOT
@@ -23,7 +23,7 @@ QUESTIONS = ["What is the capital of France? Answer in one word.", "Count from 1
 
 @pytest.fixture
 def runtime_with(tmp_path, monkeypatch):
-    monkeypatch.setattr("generation.llm.decoding.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("generation.llm.local.decoding.has_bfloat16", lambda device: False)
     return lambda *settings: Runtime(load_config(f"cache_dir={tmp_path}", f"out_dir={tmp_path}", *settings))
 
 
@@ -64,7 +64,7 @@ def test_samples_differ_and_leave_the_trainers_random_state_alone(runtime_with):
     ],
 )
 def test_other_architectures_write_as_they_do_one_at_a_time(tmp_path, monkeypatch, kind, shape):
-    monkeypatch.setattr("generation.llm.decoding.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("generation.llm.local.decoding.has_bfloat16", lambda device: False)
     sizes = save_word_tokenizer(tmp_path, "[CLS] $A") | {"initializer_range": 0.5, "eos_token_id": [3, 7, 11]}
     if kind == "mamba":
         del sizes["num_attention_heads"]
@@ -121,7 +121,7 @@ def test_a_damaged_model_folder_gets_a_message(tmp_path, file, kept_bytes):
 
 
 def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monkeypatch):
-    monkeypatch.setattr("generation.llm.local.LocalBackend.check", None)
+    monkeypatch.setattr("generation.llm.local.in_process.LocalBackend.check", None)
     with runtime_with() as runtime:
         evidence = label(runtime, load_parts(runtime.config.data).train)
     bundled = read_jsonl(ROOT / "generation" / "sample" / "attempts.jsonl")

@@ -18,9 +18,9 @@ from configs.errors import UserError
 from configs.loading import load_config
 from configs.roles import Role
 from generation.llm.chat import user_turn
+from generation.llm.gpus.needs import ENCODERS, TRAINER, Need
+from generation.llm.gpus.placement import make_plan
 from generation.llm.models import Models
-from generation.llm.needs import ENCODERS, TRAINER, Need
-from generation.llm.placement import make_plan
 from generation.llm.stages import Stages
 from selector.module import SelectorModule
 from tests.conftest import ROOT

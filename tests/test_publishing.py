@@ -12,7 +12,7 @@ from huggingface_hub import constants
 
 from configs.errors import UserError
 from evaluation.tracking import wandb_mode
-from generation.llm.model_files import lacks_chat_template, model_file
+from generation.llm.local.model_files import lacks_chat_template, model_file
 from generation.strategies.selecting import Selector
 
 TOKEN, KEY = "hf_standInToken12345", "sk-standInKey12345"

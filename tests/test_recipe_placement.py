@@ -9,8 +9,8 @@ import pytest
 from configs.errors import UserError
 from configs.loading import load_config, recipe_names
 from generation.llm import models
-from generation.llm.needs import TRAINER
-from generation.llm.placement import USABLE, make_plan
+from generation.llm.gpus.needs import TRAINER
+from generation.llm.gpus.placement import USABLE, make_plan
 from tests.pretended_gpus import pretend_gpus, save_shapes
 from tests.worlds import make_problems, make_questions, write_problems
 

@@ -10,7 +10,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasti
 from callbacks.training.ranks import on_rank_zero
 from configs.roles import Role
 from configs.schema import Config
-from generation.llm.needs import TRAINER, TrainerNeed
+from generation.llm.gpus.needs import TRAINER, TrainerNeed
 from generation.llm.stages import Stages
 
 

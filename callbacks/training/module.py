@@ -15,7 +15,7 @@ from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
 from evaluation.card import write_card
 from generation.exports.record import FORMAT, ExportRecord
-from generation.llm.pretrained import IGNORED
+from generation.llm.local.pretrained import IGNORED
 from generation.outputs import check_format
 
 

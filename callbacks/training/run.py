@@ -23,13 +23,13 @@ from configs.errors import UserError
 from configs.schema import Config
 from evaluation.card import record_results, write_card
 from evaluation.experiment import Experiment
-from evaluation.presenting import present
 from evaluation.results import TrainingSummary, VariantEffect
+from evaluation.terminal import present
 from evaluation.tracking import tracked
 from generation.exports.describing import describe_run
 from generation.exports.record import ExportRecord, public_name
-from generation.llm.needs import TRAINER, Need
-from generation.llm.placement import Place
+from generation.llm.gpus.needs import TRAINER, Need
+from generation.llm.gpus.placement import Place
 from generation.planning import Groups
 from generation.problems.loading import source_of
 from generation.problems.parts import Splits, load_parts

@@ -21,7 +21,7 @@ from callbacks.training.devices import launched, trains_on_cuda
 from callbacks.training.progress import EpochLines, StderrBar
 from configs.errors import UserError
 from configs.schema import Config
-from generation.llm.pretrained import has_bfloat16
+from generation.llm.local.pretrained import has_bfloat16
 
 log = logging.getLogger("parasolve")
 

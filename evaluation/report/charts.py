@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evaluation.results import Row, TrainingSummary
+from evaluation.results import ResultRow, TrainingSummary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ class Chart(NamedTuple):
     source: str
 
 
-def strategy_charts(rows: Sequence[Row], recommended: str | None) -> list[Chart]:
+def strategy_charts(rows: Sequence[ResultRow], recommended: str | None) -> list[Chart]:
     """The charts of one solver on one benchmark. One that would show no more than the table is not drawn."""
     charts = []
     if len(rows) > 2 and all(row.tokens_per_problem for row in rows):
@@ -107,10 +107,10 @@ def _label(name: str) -> str:
     return text if len(text) <= MAX_LABEL_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def _rows_to_name(rows: Sequence[Row], recommended: str | None) -> list[Row]:
+def _rows_to_name(rows: Sequence[ResultRow], recommended: str | None) -> list[ResultRow]:
     """The least accurate come first. Of many rows, only those that no cheaper usable strategy beats are named."""
 
-    def is_beaten(row: Row) -> bool:
+    def is_beaten(row: ResultRow) -> bool:
         cheaper = (one for one in rows if not one.hindsight and one.tokens_per_problem <= row.tokens_per_problem)
         return any(one.accuracy > row.accuracy for one in cheaper)
 
@@ -128,7 +128,7 @@ def _spread(heights: Sequence[float], gap: float) -> list[float]:
     return spread
 
 
-def _draw_tokens(axes: "Axes", rows: Sequence[Row], named: Sequence[Row], recommended: str | None) -> None:
+def _draw_tokens(axes: "Axes", rows: Sequence[ResultRow], named: Sequence[ResultRow], recommended: str | None) -> None:
     """The names stand in a column beside the plot, each tied to its point, so that none can overprint another."""
     accuracies = [100 * row.accuracy for row in rows]
     margin = max(1.0, 0.1 * (max(accuracies) - min(accuracies)))
@@ -149,15 +149,15 @@ def _draw_tokens(axes: "Axes", rows: Sequence[Row], named: Sequence[Row], recomm
         axes.plot(row.tokens_per_problem, 100 * row.accuracy, color=colour, markerfacecolor=face, **mark)
 
 
-def _families(rows: Sequence[Row]) -> dict[str, list[Row]]:
+def _families(rows: Sequence[ResultRow]) -> dict[str, list[ResultRow]]:
     """The strategies that were tried with more than one n, by their name without it."""
-    families: dict[str, list[Row]] = {}
+    families: dict[str, list[ResultRow]] = {}
     for row in sorted((row for row in rows if row.n), key=lambda row: row.n or 0):
         families.setdefault(row.strategy.removesuffix(f":{row.n}"), []).append(row)
     return {name: family for name, family in families.items() if len({row.n for row in family}) > 1}
 
 
-def _draw_counts(axes: "Axes", families: Mapping[str, Sequence[Row]]) -> None:
+def _draw_counts(axes: "Axes", families: Mapping[str, Sequence[ResultRow]]) -> None:
     axes.axhline(0, color=INK, linestyle="--", linewidth=0.8)
     for at, (name, family) in enumerate(families.items()):
         shift = 0.5 * ((at + 0.5) / len(families) - 0.5)  # so that the bars of one n stand side by side

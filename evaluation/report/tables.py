@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from evaluation.report.charts import Chart, strategy_charts
-from evaluation.results import Comparison, Recommendation, Results, Row
+from evaluation.results import Comparison, Recommendation, ResultRow, Results
 from generation.strategies.methods import METHODS
 
 MAX_GROUPS = 10  # as many columns as fit on paper
@@ -41,22 +41,22 @@ class Table:
 
     number: int
     name: str
-    rows: list[Row]
+    rows: list[ResultRow]
     comparisons: list[Comparison]
     recommendation: Recommendation | None
 
     @property
-    def baseline(self) -> Row:
+    def baseline(self) -> ResultRow:
         return next(row for row in self.rows if row.is_baseline)
 
     @property
     def recommended(self) -> str | None:
         return self.recommendation.strategy if self.recommendation else None
 
-    def row(self, strategy: str) -> Row:
+    def row(self, strategy: str) -> ResultRow:
         return next(row for row in self.rows if row.strategy == strategy)
 
-    def having(self, field: str) -> list[Row]:
+    def having(self, field: str) -> list[ResultRow]:
         """The rows that have something to show in this field. A column that none has is left out."""
         return [row for row in self.rows if getattr(row, field)]
 
@@ -65,7 +65,7 @@ class Table:
         view = {"table": self.number, "strategy": result.strategy, "against": result.against, "show": show}
         return f"#problems?{urlencode(view, errors='replace')}"
 
-    def has_own_baseline(self, row: Row) -> bool:
+    def has_own_baseline(self, row: ResultRow) -> bool:
         """Whether the baseline scores otherwise on the problems that this row has a verdict for."""
         return row.against_accuracy is not None and abs(row.against_accuracy - self.baseline.accuracy) >= 0.0005
 
@@ -73,7 +73,7 @@ class Table:
         """Whether a strategy's name ends in its n, which the page must then explain."""
         return any(row.strategy.endswith(f":{row.n}") for row in self.rows)
 
-    def pickers(self) -> list[Row]:
+    def pickers(self) -> list[ResultRow]:
         """The usable strategies that choose their variants for each problem."""
         return [
             row

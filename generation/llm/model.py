@@ -11,7 +11,6 @@ from typing import Any
 
 from configs.errors import UserError
 from configs.roles import Role
-from generation.llm.budget import Account
 from generation.llm.cache import Cache, digest
 from generation.llm.chat import (
     Backend,
@@ -23,8 +22,9 @@ from generation.llm.chat import (
     Usage,
     assistant_turn,
 )
+from generation.llm.costs.budget import Account
+from generation.llm.costs.meter import Meter
 from generation.llm.identity import base_url, model_identity
-from generation.llm.meter import Meter
 
 UNKNOWN_SERVER = "unknown"  # the backend of an export's model that ran on somebody's own server
 HOPELESS_FAILURES = 200
@@ -51,14 +51,14 @@ def make_backend(name: str, role: Role, log_folder: Path) -> Backend:
     if role.backend == UNKNOWN_SERVER:
         return _UnknownServer(f"The export's {name}, {role.model}, ran on a server of your own. Set {name}.base_url.")
     if role.backend == "transformers":
-        from generation.llm.local import LocalBackend
+        from generation.llm.local.in_process import LocalBackend
 
         return LocalBackend(name, role)
     if role.backend == "vllm":
-        from generation.llm.vllm import VllmBackend
+        from generation.llm.local.vllm import VllmBackend
 
         return VllmBackend(name, role, log_folder)
-    from generation.llm.openai import OpenAIBackend
+    from generation.llm.remote.openai import OpenAIBackend
 
     return OpenAIBackend(name, role, base_url(role), os.environ.get(role.api_key_env, ""))
 

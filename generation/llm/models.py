@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from configs.roles import Budget, Role
-from generation.llm.batching import COMPUTE
 from generation.llm.cache import Cache
 from generation.llm.chat import Backend, Reply, Request
-from generation.llm.dry_run import DryRunBackend
-from generation.llm.meter import Meter
+from generation.llm.costs.dry_run import DryRunBackend
+from generation.llm.costs.meter import Meter
+from generation.llm.gpus.needs import ENCODERS, LOCAL_BACKENDS, Need
+from generation.llm.gpus.placement import Placement, make_plan
+from generation.llm.gpus.turns import Turns
+from generation.llm.local.batching import COMPUTE
 from generation.llm.model import LanguageModel, make_backend
-from generation.llm.needs import ENCODERS, LOCAL_BACKENDS, Need
-from generation.llm.placement import Plan, make_plan
-from generation.llm.turns import Turns
 
 log = logging.getLogger("parasolve")
 
@@ -65,7 +65,7 @@ class Models:
             vars(self).pop("plan", None)
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> Placement:
         return make_plan(self._expected, check_memory=self.check_memory)
 
     def announce_plan(self) -> None:

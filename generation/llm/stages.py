@@ -12,9 +12,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from configs.errors import UserError
-from generation.llm.meter import Tally
+from generation.llm.costs.meter import Tally
+from generation.llm.costs.progress import StageProgress
 from generation.llm.models import Models
-from generation.llm.progress import StageProgress
 from generation.outputs import write_rows
 
 log = logging.getLogger("parasolve")

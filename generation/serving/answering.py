@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from configs.errors import UserError
-from configs.schema import Serve
+from configs.serving import Serve
 from generation.llm.chat import CallFailed, Message, Usage
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost

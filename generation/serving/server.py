@@ -13,7 +13,8 @@ from typing import Any, cast
 import uvicorn
 
 from configs.errors import UserError
-from configs.schema import Config, Serve
+from configs.schema import Config
+from configs.serving import Serve
 from generation.exports.adopting import as_measured
 from generation.planning import to_run
 from generation.problems.problem import Kind

@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from generation.exports.record import export_folder, read_record
-from generation.llm.batching import Batcher
-from generation.llm.encoding import DeviceChoice, Encoder
+from generation.llm.local.batching import Batcher
+from generation.llm.local.encoding import DeviceChoice, Encoder
 from generation.outputs import write_rows
 from generation.problems.problem import Problem
 

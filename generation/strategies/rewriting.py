@@ -8,9 +8,9 @@ from transformers import AutoTokenizer
 from configs.roles import Role
 from generation.exports.record import export_folder, read_record
 from generation.llm.chat import Expected, user_turn
+from generation.llm.local.pretrained import load_pretrained
 from generation.llm.model import LanguageModel
 from generation.llm.models import Models
-from generation.llm.pretrained import load_pretrained
 from generation.paraphrasing.checks import find_fault
 from generation.paraphrasing.paraphrase import Cost, Paraphrase
 from generation.problems.problem import Problem

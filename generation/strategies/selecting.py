@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from transformers import AutoModel, AutoModelForSequenceClassification
 
 from generation.exports.record import export_folder, read_record
-from generation.llm.batching import Batcher
-from generation.llm.encoding import DeviceChoice, Encoder
+from generation.llm.local.batching import Batcher
+from generation.llm.local.encoding import DeviceChoice, Encoder
 from generation.problems.problem import Problem
 from generation.strategies.linear_head import LinearHead, features_of
 

@@ -11,8 +11,8 @@ from transformers import AutoModel, AutoTokenizer
 from callbacks.training.data import BucketedData
 from callbacks.training.module import ExportableModule
 from configs.errors import UserError
-from generation.llm.encoding import DeviceChoice, mean_state
-from generation.llm.pretrained import load_pretrained, pad_right
+from generation.llm.local.encoding import DeviceChoice, mean_state
+from generation.llm.local.pretrained import load_pretrained, pad_right
 from generation.problems.problem import Problem
 from generation.strategies.retrieving import example_text, save_pool
 from rewriter.comparisons.candidates import Contrast

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from configs.errors import UserError
 from configs.roles import Role
-from generation.llm import supervisor
 from generation.llm.chat import Reply, Request
-from generation.llm.model_files import lacks_chat_template, model_file
-from generation.llm.needs import engine_flags
-from generation.llm.openai import OpenAIBackend
-from generation.llm.placement import Place
+from generation.llm.gpus.needs import engine_flags
+from generation.llm.gpus.placement import Place
+from generation.llm.local import supervisor
+from generation.llm.local.model_files import lacks_chat_template, model_file
+from generation.llm.remote.openai import OpenAIBackend
 
 log = logging.getLogger("parasolve")
 

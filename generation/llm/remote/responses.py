@@ -50,7 +50,7 @@ class Fault(Enum):
     REJECTED = auto()  # it does not say whether the prompt or the settings are at fault
 
 
-class Response:
+class HttpResponse:
     """A server's answer to one request. `status` is that of the error inside, if a 200 wraps one."""
 
     def __init__(self, status: int, text: str, headers: Mapping[str, str]) -> None:

@@ -14,10 +14,10 @@ from transformers import (
 )
 
 from configs.errors import UserError
-from generation.llm.batching import by_length
 from generation.llm.chat import Message, Reply
 from generation.llm.likelihood import likelihood_reply
-from generation.llm.pretrained import best_device, has_bfloat16, load_pretrained
+from generation.llm.local.batching import by_length
+from generation.llm.local.pretrained import best_device, has_bfloat16, load_pretrained
 
 BATCH_TOKENS = {"cpu": 8192, "mps": 8192, "cuda": 32768}  # padded prompt tokens; bounds the memory
 STRETCH = 12  # tokens generated before finished rows leave the batch

@@ -11,11 +11,11 @@ from typing import Any
 
 from configs.errors import UserError
 from configs.roles import Role
-from generation.llm.batching import COMPUTE, Batcher
 from generation.llm.chat import CallFailed, Reply, Request
+from generation.llm.gpus.placement import Place
 from generation.llm.likelihood import asks_likelihood
-from generation.llm.model_files import model_file
-from generation.llm.placement import Place
+from generation.llm.local.batching import COMPUTE, Batcher
+from generation.llm.local.model_files import model_file
 
 Batch = dict[int, list[int]]  # prompts' tokens, by the position of their request
 Finished = list[tuple[int, Reply | Exception]]
@@ -49,7 +49,7 @@ class LocalBackend:
     def _find_model(self) -> None:
         from transformers import AutoConfig
 
-        from generation.llm.pretrained import load_pretrained
+        from generation.llm.local.pretrained import load_pretrained
 
         # From the file, since transformers would ask the Hub again about a model that has been downloaded.
         model = self._role.model
@@ -58,7 +58,7 @@ class LocalBackend:
     def _loaded_generator(self) -> Any:
         import torch
 
-        from generation.llm.decoding import Generator
+        from generation.llm.local.decoding import Generator
 
         try:
             self._generator = self._generator or Generator(self._role.model, self._place.devices)

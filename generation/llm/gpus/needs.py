@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from configs.roles import Role
 from generation.llm.cache import digest
 from generation.llm.identity import read_flags
-from generation.llm.model_files import model_file
+from generation.llm.local.model_files import model_file
 
 log = logging.getLogger("parasolve")
 
@@ -129,7 +129,7 @@ def _describe(model: str, revision: str | None) -> tuple[Any, int] | None:
     import torch
     from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModel, AutoModelForCausalLM
 
-    from generation.llm.pretrained import load_pretrained
+    from generation.llm.local.pretrained import load_pretrained
 
     try:
         config = load_pretrained(AutoConfig, str(model_file(model, "config.json", revision) or model))

@@ -14,7 +14,7 @@ import httpx2
 import openai
 
 from configs.errors import UserError
-from generation.llm.responses import Response, TryFailed, text_of
+from generation.llm.remote.responses import HttpResponse, TryFailed, text_of
 
 CONNECT_SECONDS = 15
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")  # never reached through a proxy
@@ -59,11 +59,11 @@ class Client:
             self._client.base_url.join(path + (f"?{query}" if query else "")) for path in ("models", "chat/completions")
         )
 
-    async def list_models(self) -> Response:
+    async def list_models(self) -> HttpResponse:
         with _network_failures():
             return _read(await self._http.get(self._models_url, headers=self._headers))
 
-    async def chat(self, body: Mapping[str, Any], on_text: Callable[[str], None] | None = None) -> Response:
+    async def chat(self, body: Mapping[str, Any], on_text: Callable[[str], None] | None = None) -> HttpResponse:
         """Posts a chat request. With `on_text` the reply is streamed, and comes back as if it had not been."""
         content = json.dumps({**body, **STREAM_FIELDS} if on_text else body).encode()
         request = httpx2.Request("POST", self._chat_url, headers=self._headers, content=content)
@@ -80,7 +80,7 @@ class Client:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _read_stream(self, response: httpx2.Response, on_text: Callable[[str], None]) -> Response:
+    async def _read_stream(self, response: httpx2.Response, on_text: Callable[[str], None]) -> HttpResponse:
         pieces: list[str] = []
         finish = usage = None
         try:
@@ -95,9 +95,9 @@ class Client:
                             pieces.append(text)
                             on_text(text)
         except openai.APIError as error:
-            return Response(200, json.dumps({"error": error.body}), {})
+            return HttpResponse(200, json.dumps({"error": error.body}), {})
         choice = {"finish_reason": finish, "message": {"content": "".join(pieces) if finish else None}}
-        return Response(200, json.dumps({"choices": [choice], "usage": usage}), {})
+        return HttpResponse(200, json.dumps({"choices": [choice], "usage": usage}), {})
 
 
 def _azure(address: str, model: str) -> str:
@@ -107,8 +107,8 @@ def _azure(address: str, model: str) -> str:
     return address
 
 
-def _read(response: httpx2.Response) -> Response:
-    return Response(response.status_code, response.content.decode(errors="replace"), response.headers)
+def _read(response: httpx2.Response) -> HttpResponse:
+    return HttpResponse(response.status_code, response.content.decode(errors="replace"), response.headers)
 
 
 @contextmanager

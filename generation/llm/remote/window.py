@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from generation.llm.pacing import now
+from generation.llm.remote.pacing import now
 
 TARGET_SHARE = 0.8  # the share of the timeout that a reply should take at most
 SLOW_SHARE = 0.25  # a reply that takes over this share of the timeout may have stood in a queue

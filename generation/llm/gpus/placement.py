@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from configs.errors import UserError
-from generation.llm.needs import (
+from generation.llm.gpus.needs import (
     ENCODERS,
     GIB,
     LOCAL_BACKENDS,
@@ -48,7 +48,7 @@ class _NoRoom(UserError):
 
 
 @dataclass
-class Plan:
+class Placement:
     """Where everything goes. With no GPU it holds no place."""
 
     gpus: list[float] = field(default_factory=list)  # the GiB of each
@@ -91,7 +91,7 @@ class Plan:
         return "\n".join(lines)
 
 
-def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) -> Plan:
+def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) -> Placement:
     """Places the needs on this machine's GPUs, or refuses with the fix. With nothing local it imports no torch."""
     needs: dict[bytes, Need] = {}
     for need in (need for group in groups for need in group if need.kind in WORKING_GIB):
@@ -99,13 +99,13 @@ def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) ->
         _, *others = dict.fromkeys((first.name, *first.other_names, need.name))
         needs[need.key] = replace(first, other_names=tuple(others), optional=first.optional and need.optional)
     if not needs:
-        return Plan()
+        return Placement()
     import torch
 
-    from generation.llm.pretrained import has_bfloat16
+    from generation.llm.local.pretrained import has_bfloat16
 
     if not torch.cuda.is_available():
-        return Plan()
+        return Placement()
     gpus = [torch.cuda.get_device_properties(gpu).total_memory / GIB for gpu in range(torch.cuda.device_count())]
     sizes = {key: estimate(need, bfloat16=has_bfloat16("cuda")) for key, need in needs.items()}
     plans = _candidates(gpus, needs, groups)
@@ -119,7 +119,7 @@ def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) ->
     return _fit(replace(plans[-1], places={}), {key: size._replace(divisible=0) for key, size in sizes.items()})
 
 
-def _candidates(gpus: list[float], needs: dict[bytes, Need], groups: Sequence[Sequence[Need]]) -> list[Plan]:
+def _candidates(gpus: list[float], needs: dict[bytes, Need], groups: Sequence[Sequence[Need]]) -> list[Placement]:
     """Plans with no place yet. The first keeps the groups whole, and the later ones take more turns."""
     # The encoders are small, so they are never unloaded.
     encoders = {ENCODERS.key} & needs.keys()
@@ -131,15 +131,15 @@ def _candidates(gpus: list[float], needs: dict[bytes, Need], groups: Sequence[Se
     ]
     plans, trainer = [], needs.get(TRAINER)
     for sets in (whole, [*asking, *wording]):
-        plans.append(Plan(gpus, needs, sets))
+        plans.append(Placement(gpus, needs, sets))
         # A trainer on one GPU can wait in the CPU's memory while the solver validates. DDP's ranks cannot move.
         if isinstance(trainer, TrainerNeed) and 1 in trainer.gpu_counts and trainer.nodes == 1:
             apart = [*(members - {TRAINER} for members in sets), {TRAINER}]
-            plans.append(Plan(gpus, needs | {TRAINER: replace(trainer, gpu_counts=(1,))}, apart))
+            plans.append(Placement(gpus, needs | {TRAINER: replace(trainer, gpu_counts=(1,))}, apart))
     return plans
 
 
-def _fit(plan: Plan, sizes: dict[bytes, Size]) -> Plan:
+def _fit(plan: Placement, sizes: dict[bytes, Size]) -> Placement:
     """Gives each need the least that it can run in, and then shares out what is left."""
     needs = plan.needs
     for need in needs.values():
@@ -172,7 +172,7 @@ def _fit(plan: Plan, sizes: dict[bytes, Size]) -> Plan:
     return plan
 
 
-def _find_place(plan: Plan, need: Need, size: Size) -> Place:
+def _find_place(plan: Placement, need: Need, size: Size) -> Place:
     """Takes the roomiest GPUs, and among those the least used. It prefers those that no `devices` setting names."""
     every, share = range(len(plan.gpus)), _own_share(need)
     room = [min(plan.room(gpu, sharers) for sharers in plan.sharers(need.key, gpu)) for gpu in every]
@@ -220,7 +220,7 @@ def _memory_flags(need: Need, place: Place, gpus: Sequence[float]) -> tuple[str,
     return (f"--{SHARE_FLAG}={share}", *(() if "max-model-len" in own else ("--max-model-len=auto",)))
 
 
-def _refusal(plan: Plan, need: Need, size: Size) -> str:
+def _refusal(plan: Placement, need: Need, size: Size) -> str:
     offered = need.role.devices or range(len(plan.gpus))
     others = {other for gpu in offered for sharers in plan.sharers(need.key, gpu) for other in sharers}
     beside = [one for key, one in plan.needs.items() if key in others and not one.optional]

@@ -7,7 +7,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from generation.llm.meter import Meter
+from generation.llm.costs.meter import Meter
 
 log = logging.getLogger("parasolve")
 

@@ -10,7 +10,7 @@ from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.cache import Cache
 from generation.llm.chat import Charge, Request
-from generation.llm.meter import Meter
+from generation.llm.costs.meter import Meter
 
 TEMPLATE_TOKENS = 128  # room for what a chat template adds to a prompt, such as a default system message
 TURN_TOKENS = 8

@@ -8,8 +8,8 @@ from configs.errors import UserError
 from configs.schema import Config
 from evaluation.card import record_results, write_card
 from evaluation.experiment import SAMPLE_NOTE, Experiment, say_what_a_test_can_detect, strategies_to_test
-from evaluation.presenting import present
 from evaluation.results import Results
+from evaluation.terminal import present
 from evaluation.tracking import tracked
 from evaluation.variant_effects import variant_effects
 from generation.exports.adopting import with_export_task

@@ -11,11 +11,11 @@ from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.chat import LIMIT_FIELDS, CallFailed, Reply, Request, estimate_tokens
 from generation.llm.likelihood import VLLM_FIELDS, asks_likelihood, read_prompt_logprobs
-from generation.llm.pacing import now
-from generation.llm.responses import BUSY, Fault, Response, TryFailed
+from generation.llm.remote.pacing import now
+from generation.llm.remote.responses import BUSY, Fault, HttpResponse, TryFailed
 
 if TYPE_CHECKING:
-    from generation.llm.client import Client
+    from generation.llm.remote.client import Client
 
 log = logging.getLogger("parasolve")
 
@@ -112,7 +112,7 @@ class Endpoint:
 
     def _client(self) -> "Client":
         if self._open_client is None:
-            from generation.llm.client import Client
+            from generation.llm.remote.client import Client
 
             self._open_client = Client(self.url, self._key, self._role.model, self._role.concurrency + 1)
         return self._open_client
@@ -126,7 +126,7 @@ class Endpoint:
             body[self._limit_fields[0]] = 1 if is_likelihood else request.max_tokens
         return body | (VLLM_FIELDS if is_likelihood else {}) | request.extra_body
 
-    def _drop_refused_field(self, request: Request, body: dict[str, Any], response: Response) -> bool:
+    def _drop_refused_field(self, request: Request, body: dict[str, Any], response: HttpResponse) -> bool:
         """Whether the response refuses a field that the next try can do without."""
         if response.fault is not Fault.REJECTED:
             return False
@@ -144,7 +144,7 @@ class Endpoint:
             return True
         return False
 
-    def _read(self, request: Request, body: dict[str, Any], response: Response) -> Reply:
+    def _read(self, request: Request, body: dict[str, Any], response: HttpResponse) -> Reply:
         if response.status in (400, 422) and any(name in body and name in response.text for name in VLLM_FIELDS):
             raise self._no_likelihoods()
         if response.fault is Fault.OUT_OF_TOKENS:
@@ -174,7 +174,7 @@ class Endpoint:
             log.warning(message, self._name, tokens, request.token_limit, advice)
             self._overruns_told = 1 if can_switch else 2
 
-    def _error_for(self, response: Response) -> Exception:
+    def _error_for(self, response: HttpResponse) -> Exception:
         name, cause = self._name, f"HTTP {response.status}: {self._shown(response.message)}"
         match response.fault:
             case Fault.RATE_LIMIT:

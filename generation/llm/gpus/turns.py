@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from generation.llm.placement import Plan
+from generation.llm.gpus.placement import Placement
 
 Step = Callable[[], Awaitable[None]]
 
@@ -21,7 +21,7 @@ class Turns:
         self._loading = asyncio.Lock()
 
     @asynccontextmanager
-    async def using(self, key: bytes, plan: Plan, load: Step, unload: Step) -> AsyncIterator[None]:
+    async def using(self, key: bytes, plan: Placement, load: Step, unload: Step) -> AsyncIterator[None]:
         if key not in self._loaded or key in self._paused:
             await self.take(key, plan, load, unload)
         self._calls[key] += 1
@@ -30,7 +30,7 @@ class Turns:
         finally:
             self._calls[key] -= 1
 
-    async def take(self, key: bytes, plan: Plan, load: Step, unload: Step) -> None:
+    async def take(self, key: bytes, plan: Placement, load: Step, unload: Step) -> None:
         """Loads one at a time, with its neighbours at rest: a starting vLLM measures the GPU's free memory."""
         async with self._loading:
             if key in self._loaded:

@@ -22,7 +22,7 @@ from generation.strategies.recorded import RecordedResponder
 
 
 @dataclass
-class Outcome:
+class Measurement:
     """One strategy's attempts, for one solver and benchmark."""
 
     solver: str
@@ -73,7 +73,7 @@ class Outcome:
         problems = self.problems
         return [problems[index].group for index in np.flatnonzero(~np.isnan(scores).all(axis=1))]
 
-    def on(self, problems: set[Problem]) -> "Outcome":
+    def on(self, problems: set[Problem]) -> "Measurement":
         """The same outcome on only some of its problems."""
         return replace(self, attempts=[runs for runs in self.attempts if runs[0].problem in problems])
 
@@ -90,7 +90,7 @@ class AttemptSpool:
         self._file.write(json_line(attempt.row()).encode(errors="backslashreplace") + b"\n")
         attempt.drop_reply_texts()
 
-    def rows(self, outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
+    def rows(self, outcomes: Sequence[Measurement]) -> Iterator[dict[str, Any]]:
         for outcome in outcomes:
             for attempt in (attempt for runs in outcome.attempts for attempt in runs):
                 self._file.seek(self._places[id(attempt)][1])
@@ -126,7 +126,7 @@ def measure(
     runs: int,
     benchmark: str = "",
     on_settled: Callable[[Attempt], None] = Attempt.drop_reply_texts,
-) -> list[Outcome]:
+) -> list[Measurement]:
     """Each strategy's outcome. A log is never asked for more runs than it has samples for."""
     strategies = [catalogue.strategy(name, problems[0].kind) for name in names]
     for retriever in {name.retriever for name in names if name.retriever}:
@@ -135,7 +135,7 @@ def measure(
         runs = min(runs, *(catalogue.responder.most_runs(name, catalogue.count(name) or 1) for name in names))
     attempts = attempt_all(stages, stage, strategies, problems, runs, on_settled)
     return [
-        Outcome(
+        Measurement(
             *(catalogue.solver_name, benchmark, name, catalogue.count(name), made),
             is_baseline=name == catalogue.baseline,
             flags=_flags(catalogue, name, problems),

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from configs.errors import UserError
-from generation.llm.model_files import model_file
+from generation.llm.local.model_files import model_file
 
 IGNORED = -100  # a label that takes no part in the loss
 

@@ -13,10 +13,10 @@ from itertools import count
 from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.chat import CallFailed, Reply, Request, user_turn
-from generation.llm.endpoint import Endpoint, RateLimited, Rejected, ServerError
-from generation.llm.pacing import RateLimiter, now
-from generation.llm.responses import TryFailed
-from generation.llm.window import Window
+from generation.llm.remote.endpoint import Endpoint, RateLimited, Rejected, ServerError
+from generation.llm.remote.pacing import RateLimiter, now
+from generation.llm.remote.responses import TryFailed
+from generation.llm.remote.window import Window
 
 log = logging.getLogger("parasolve")
 

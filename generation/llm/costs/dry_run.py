@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 
 from generation.llm.chat import PLACEHOLDER, Reply, Request, Usage, estimate_tokens
-from generation.llm.meter import Meter, Tally
+from generation.llm.costs.meter import Meter, Tally
 
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from generation.llm.batching import by_length
-from generation.llm.pretrained import best_device, load_pretrained, pad_right
+from generation.llm.local.batching import by_length
+from generation.llm.local.pretrained import best_device, load_pretrained, pad_right
 
 BATCH_TOKENS = {"cpu": 512, "mps": 4096, "cuda": 32768}
 DeviceChoice = Callable[[], str | None] | None

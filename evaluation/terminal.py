@@ -12,7 +12,7 @@ from rich.table import Table
 from configs.command import printable
 from evaluation.finding import dollars, interval, points, remarks, seconds
 from evaluation.report.page import write_report
-from evaluation.results import Results, Row
+from evaluation.results import ResultRow, Results
 from evaluation.tracking import log_table
 from generation.outputs import write_json, write_rows
 
@@ -33,10 +33,10 @@ def save(results: Results, attempts: Iterable[dict[str, Any]], out_dir: Path) ->
     write_report(out_dir / "report.html", results, out_dir / "attempts.jsonl")
 
 
-def table_cells(rows: Sequence[Row]) -> dict[str, list[str]]:
+def table_cells(rows: Sequence[ResultRow]) -> dict[str, list[str]]:
     """A table's cells by their heading. A column that has nothing to show is left out."""
 
-    def cells(row: Row) -> dict[str, str]:
+    def cells(row: ResultRow) -> dict[str, str]:
         spread = "" if row.accuracy_sd is None else f" ±{100 * row.accuracy_sd:.1f}"
         change = {"gain": points(row.delta), "95% interval": interval(row.ci95), "verdict": row.verdict}
         tokens = {"tokens in": row.prompt_tokens_per_problem, "tokens out": row.completion_tokens_per_problem}
