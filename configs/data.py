@@ -19,6 +19,7 @@ class Data:
     )
     shuffle_choices: bool = setting(False, "put each problem's options into a fixed shuffled order")
     attempts: str | None = setting(None, "a table of recorded attempts, used in place of a solver", path=True)
+    reference: str | None = setting(None, "the variant whose answer stands in for a missing gold")
     paraphrases: str | None = setting(None, "a file of paraphrases made elsewhere", path=True)
     pairs: str | None = setting(None, "a file of the rewriter's pairs made elsewhere", path=True)
     labels: str | None = setting(None, "a file of labels made elsewhere", path=True)

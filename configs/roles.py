@@ -53,6 +53,9 @@ class Budget:
     token_ratio: float | None = setting(
         None, "the most tokens that a recommended strategy may use, as a multiple of the baseline's", low=0.01
     )
+    cost_ratio: float | None = setting(
+        None, "the most that a recommended strategy may cost, as a multiple of the baseline's", low=0.001
+    )
 
     @property
     def limits_spending(self) -> bool:

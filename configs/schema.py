@@ -64,6 +64,7 @@ class Config:
     cache_dir: str = setting("~/.cache/parasolve", "the folder of the reply cache")
     overwrite: bool = setting(False, "replace the training run in out_dir")
     dry_run: bool = setting(False, "print the calls, tokens and cost to come, and stop")
+    fresh: bool = setting(False, "measure with new replies, whatever the cache holds")
     check_memory: bool = setting(True, "refuse a run whose models are estimated not to fit on the GPUs")
     seed: int = setting(0, "for training and for random choices", low=0, high=2**32 - 1)
     runs: int = setting(3, "times that each test problem is answered", low=1, high=1000)

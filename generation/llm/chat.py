@@ -54,6 +54,7 @@ class Reply(NamedTuple):
     completion_tokens: int
     seconds: float | None = None  # how long the successful try took; replies stored in cache format 1 have no time
     retries: int = 0  # earlier tries that reached the model and failed, and so may have redrawn the reply
+    cached_at: float | None = None  # when an earlier command stored it, as a Unix time; 0 where that is unknown
 
     @property
     def cut_off(self) -> bool:

@@ -47,6 +47,7 @@ class Response:
     too_long: bool = False
     recorded_verdict: bool | None = None
     verdict_only: bool = False  # a log says whether it was right, and not what it answered
+    model: str = ""  # the one that wrote the reply, where that is known
 
     @property
     def was_retried(self) -> bool:
@@ -68,6 +69,8 @@ class Attempt:
     verdicts: dict[int, bool | None] = field(default_factory=dict)  # of the responses that were graded
     failure: str | None = None  # why there is no reply or no verdict; never scored as a wrong answer
     cost: Cost = field(default_factory=Cost)  # paraphrasing included, and the time along the longest chain of calls
+    probability: float | None = None  # the estimated chance that the answer is right, where one was fitted
+    abstained: bool = False  # that chance is under the threshold, so the question is to be handed over
 
     @property
     def weights(self) -> Sequence[float]:

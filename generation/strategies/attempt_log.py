@@ -46,6 +46,7 @@ class Recorded(NamedTuple):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     seconds: float | None = None
+    dollars: float | None = None  # what the log says that it cost
 
     @property
     def is_unknown(self) -> bool:

@@ -87,7 +87,8 @@ class LiveResponder:
         except CallFailed as failure:
             model.note_failure(problem.id, question.variant, failure)
             return Response(cost=cost, failure=str(failure), call_failed=True, too_long=failure.too_long)
-        return Response(reply, self.checker.read(problem, reply), cost.after(model.usage(reply), reply.seconds))
+        cost = cost.after(model.usage(reply), reply.seconds)
+        return Response(reply, self.checker.read(problem, reply), cost, model=model.role.model)
 
     def refuse_undefined(self, names: Sequence[str]) -> None:
         if undefined := [name for name in names if self.task.variants.or_original(name).recorded_only]:
