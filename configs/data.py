@@ -10,7 +10,12 @@ class Data:
     train: str = setting("sample", "the training problems: a benchmark name, a Hub id or a file", path=True)
     val: str | None = setting(None, "the validation problems; unset: a tenth of data.train is held out", path=True)
     test: str | None = setting(None, "the test problems; unset: a tenth of data.train is held out", path=True)
-    kind: str = setting("auto", "what sort of answers the problems have", choices=("auto", "math", "qa", "choice"))
+    kind: str = setting(
+        "auto",
+        "what sort of answers the problems have",
+        choices=("auto", "math", "qa", "choice", "label", "select_all"),
+    )
+    decimal_comma: bool = setting(False, "numbers in the file and in replies are written as 1.234,5")
     columns: dict[str, str] = setting({}, "data.columns.FIELD is the name, dotted path or position of your column")
     choice_answers: str = setting(
         "auto",

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from configs.errors import UserError
-from configs.roles import Role, check_role
+from configs.roles import NO_PRICES, Role, check_role
 from configs.schema import ROLES, Config
 from configs.settings import check_values, walk
 from configs.yaml_text import parse_yaml, read_yaml
@@ -29,12 +30,13 @@ Settings = list[tuple[str, Any]]
 
 
 def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
-    """Takes a command's arguments: `config=NAME|FILE` and `key=value`. Both win over `defaults`."""
+    """Takes a command's arguments: each `config=NAME|FILE` in order, and then `key=value`. All win over `defaults`."""
     given, usual = _split(arguments), _split(defaults)
-    recipe = given.pop("config", usual.pop("config", None))
-    if recipe is None and not any(map(OWN_RUN.match, given)):
-        recipe = "sample"
-    chosen = [*(_read_recipe(recipe) if recipe else ()), *_own_batch(list(_typed(given)))]
+    recipes = [argument.partition("=")[2] for argument in arguments if argument.startswith("config=")]
+    usual_recipe = usual.pop("config", None)
+    if given.pop("config", None) is None:
+        recipes = [usual_recipe or ""] if usual_recipe is not None or any(map(OWN_RUN.match, given)) else ["sample"]
+    chosen = _on_top(_read_recipes(recipes), list(_typed(given)))
     if "data.test" in given and "benchmarks" not in given:
         chosen.append(("benchmarks", []))  # or a recipe's list would win over what was typed
     chosen += _implied_backends(chosen, given)
@@ -66,20 +68,19 @@ def changed_role(role: Role, changes: Mapping[str, Any]) -> Role:
     implied: dict[str, Any] = {"backend": "openai"} if changes.get("base_url") else {}
     if changes.get("backend", role.backend) != role.backend:
         implied["base_url"] = None  # only a running server has an address
+    if changes.get("model", role.model) != role.model:
+        implied |= NO_PRICES  # a price belongs to its model
     _apply(tree, list(_flatten(_escaped({**implied, **changes}))), "solver.")
     return _resolve(tree)
 
 
 def _check(config: Config) -> None:
     check_values(config)
-    roles = [*((name, getattr(config, name)) for name in ROLES), *(("solvers", one) for one in config.solvers)]
-    for name, role in roles:
+    for name, role in [
+        *((name, getattr(config, name)) for name in ROLES),
+        *(("solvers", one) for one in config.solvers),
+    ]:
         check_role(name, role)
-    if config.budget.dollars is not None and not any(role.is_priced for _, role in roles):
-        raise UserError(
-            "budget.dollars would stop nothing, since no model has a price. Set input_price and output_price "
-            "for the solver or paraphraser, or use budget.calls."
-        )
 
 
 def _split(arguments: Sequence[str]) -> dict[str, str]:
@@ -157,10 +158,16 @@ def _implied_backends(chosen: Settings, given: dict[str, str]) -> Settings:
     ]
 
 
-def _own_batch(settings: Settings) -> Settings:
-    """Whoever sets the batch of a device, and no global batch, does not inherit a recipe's global batch."""
-    is_set = any(key in ("optim.batch_size", "trainer.accumulate_grad_batches") for key, _ in settings)
-    return [("optim.global_batch_size", None), *settings] if is_set else settings
+def _on_top(inherited: Settings, own: Settings) -> Settings:
+    """Both, less what no longer applies: the prices of a model that is replaced, and a recipe's global batch."""
+    before, now = dict(inherited), dict(own)
+    replaced = [
+        role for role in ROLES if len({one.get(f"{role}.model") for one in (before, before | now)} - {None}) > 1
+    ]
+    stale = {f"{role}.{price}" for role in replaced for price in NO_PRICES}
+    if now.keys() & {"optim.batch_size", "trainer.accumulate_grad_batches"}:
+        stale.add("optim.global_batch_size")
+    return [*((key, value) for key, value in inherited if key not in stale), *own]
 
 
 def _follow_leaders(tree: DictConfig, chosen: Settings) -> None:
@@ -177,7 +184,13 @@ def _follow_leaders(tree: DictConfig, chosen: Settings) -> None:
             _apply(tree, [(key, value) for key, value in chosen if key.startswith(f"{role}.")])
 
 
-def _read_recipe(name: str, seen: tuple[Path, ...] = ()) -> Settings:
+def _read_recipes(names: Sequence[Any], seen: tuple[Path, ...] = ()) -> Settings:
+    """Each recipe goes on top of those before it. `seen` are the files that led here."""
+    found = (_read_recipe(_beside(seen[-1], str(name)) if seen else name, seen) for name in names if name)
+    return reduce(_on_top, found, [])
+
+
+def _read_recipe(name: str, seen: tuple[Path, ...]) -> Settings:
     path = RECIPES / f"{name}.yaml" if name in recipe_names() else Path(name).expanduser()
     if not path.is_file():
         raise UserError(f"config={name} is neither a file nor a recipe: {', '.join(recipe_names())}.")
@@ -186,12 +199,12 @@ def _read_recipe(name: str, seen: tuple[Path, ...] = ()) -> Settings:
     content = read_yaml(path) or {}
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold `key: value` lines.")
-    parent = content.pop("extends", None)
+    parents = content.pop("extends", None) or []
     own = [
         (key, _beside(path, value) if key in DECLARED and DECLARED[key]["path"] else value)
         for key, value in _flatten(content)
     ]
-    return [*(_read_recipe(_beside(path, str(parent)), (*seen, path)) if parent else ()), *_own_batch(own)]
+    return _on_top(_read_recipes(parents if isinstance(parents, list) else [parents], (*seen, path)), own)
 
 
 def _beside(settings_file: Path, value: Any) -> Any:

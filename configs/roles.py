@@ -11,6 +11,8 @@ from configs.settings import check_values, setting
 DEFAULT_SOLVER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_PARAPHRASER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
+NO_PRICES = {"input_price": 0.0, "cached_input_price": None, "output_price": 0.0}
+
 
 @dataclass
 class Role:
@@ -28,6 +30,9 @@ class Role:
     retries: int = setting(6, "further tries after a 5xx, a timeout or a dropped connection", low=0, high=100)
     max_wait: float = setting(900.0, "openai: seconds to wait out an outage or a rate limit", low=0)
     input_price: float = setting(0.0, "dollars for a million prompt tokens", low=0)
+    cached_input_price: float | None = setting(
+        None, "the same for prompt tokens that the provider had cached; unset: input_price", low=0
+    )
     output_price: float = setting(0.0, "dollars for a million reply tokens", low=0)
     devices: list[int] = setting([], "vllm, transformers: the model's own GPUs")
     vllm_program: str = setting("vllm", "the vllm program, which may be in another environment")

@@ -11,10 +11,10 @@ import numpy as np
 
 from evaluation.statistics import Scores
 from generation.llm.stages import Stages
+from generation.logs.attempt_log import FORMAT
 from generation.outputs import json_line
 from generation.problems.problem import Problem
 from generation.strategies.attempt import Attempt
-from generation.strategies.attempt_log import FORMAT
 from generation.strategies.batch import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name

@@ -9,13 +9,14 @@ from typing import Any
 from configs.errors import UserError
 from configs.loading import changed_role
 from configs.roles import DEFAULT_PARAPHRASER, Role, check_role
-from configs.schema import Config
+from configs.schema import ROLES, Config
 from generation.exports.adopting import warn_if_measured_otherwise
 from generation.exports.record import public_name
 from generation.llm.costs.dry_run import print_estimate
 from generation.llm.model import UNKNOWN_SERVER, LanguageModel
 from generation.llm.models import Models
 from generation.llm.stages import Stages
+from generation.logs.attempt_log import read_attempts
 from generation.outputs import OutputFolder
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.paraphrasing.reviews import review_path
@@ -23,7 +24,6 @@ from generation.paraphrasing.supplied import supplied_paraphrases
 from generation.problems.parts import Splits
 from generation.problems.problem import Problem
 from generation.sample.bundled import bundled_paraphrases, bundled_replies
-from generation.strategies.attempt_log import AttemptLog
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.recorded import RecordedResponder
 from generation.strategies.responder import LiveResponder
@@ -32,7 +32,7 @@ from generation.strategies.trials import Trials
 from generation.tasks.answers import AnswerReader
 from generation.tasks.checker import AnswerChecker
 from generation.tasks.task import Task
-from generation.tasks.variants import ORIGINAL, Variants, read_variants
+from generation.tasks.variants import ORIGINAL, Variants
 
 
 class Runtime:
@@ -44,13 +44,14 @@ class Runtime:
     def __init__(self, config: Config, *, serving: bool = False, long_lived: bool = False) -> None:
         self.config, self.out = config, OutputFolder(config.out_path, discards=config.dry_run)
         self.long_lived = serving or long_lived
-        self.attempt_log = _attempt_log(config)
+        self.attempt_log = read_attempts(config)
         self.task = Task.from_config(config, self.attempt_log.variants if self.attempt_log else None)
+        _check_budget(config, self.task.variants)
         cache_dir = Path(config.cache_dir).expanduser() if config.serve.store or not serving else None
         self.models = Models(
             cache_dir, config.out_path, config.budget, config.seed, config.dry_run, serving, bundled_replies
         )
-        self.models.check_memory = config.check_memory
+        self.models.check_memory, self.models.fresh = config.check_memory, config.fresh
         roles = (config.solver, config.paraphraser, *config.solvers)
         self.stages = Stages(self.models, max(role.concurrency for role in roles))
         self._solvers: dict[str, LanguageModel] = {}
@@ -179,8 +180,11 @@ def variant_role(solver: Role, name: str, changes: Mapping[str, Any]) -> Role:
     return role
 
 
-def _attempt_log(config: Config) -> AttemptLog | None:
-    if config.data.attempts is None:
-        return None
-    defined = read_variants(config.variants) if "variants" in config.given else None
-    return AttemptLog(Path(config.data.attempts).expanduser(), defined)
+def _check_budget(config: Config, variants: Variants) -> None:
+    roles = [*(getattr(config, name) for name in ROLES), *config.solvers]
+    roles += [variant_role(config.solver, name, one.solver) for name, one in variants.items() if one.solver]
+    if config.budget.dollars is not None and not any(role.is_priced for role in roles):
+        raise UserError(
+            "budget.dollars would stop nothing, since no model has a price. Set input_price and output_price "
+            "for the solver or paraphraser, or use budget.calls."
+        )

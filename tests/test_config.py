@@ -5,6 +5,7 @@ import pytest
 
 from configs.errors import UserError
 from configs.loading import load_config, recipe_names
+from generation.runtime import Runtime
 from tests.conftest import ROOT
 
 
@@ -70,7 +71,6 @@ def test_a_file_extends_a_recipe(tmp_path):
         ("grading=loose", "Choose from: flexible, strict"),
         ("--seed", "key=value"),
         ("mine.yaml", "config=FILE"),
-        ("budget.dollars=5", "no model has a price"),
         ("config=papr", "neither a file nor a recipe"),
         ("solver.base_url=localhost:8000", "must be an address"),
         ("solver.api_key_env=sk-abc", "not the key itself"),
@@ -96,3 +96,28 @@ def test_generation_loads_no_torch_without_a_local_model(project):
         "import runpy, sys; runpy.run_module('generation.label', run_name='__main__'); sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, *project.settings], cwd=ROOT, check=False).returncode == 0
+
+
+def test_recipes_apply_in_order_on_the_command_line_and_under_extends(tmp_path):
+    (tmp_path / "first.yaml").write_text("runs: 7\nseed: 1")
+    (tmp_path / "mine.yaml").write_text("extends: [quick, first.yaml]\nseed: 2")
+    extended = load_config(f"config={tmp_path / 'mine.yaml'}")
+    typed = load_config("config=quick", "seed=2", f"config={tmp_path / 'first.yaml'}")
+    for config in (extended, typed):
+        assert (config.model.head, config.runs, config.seed) == ("linear", 7, 2)
+
+
+def test_a_price_never_passes_to_another_model():
+    assert load_config("config=paper", "paraphraser.model=gpt-4.1-mini").paraphraser.input_price == 0.4
+    assert not load_config("config=paper", "paraphraser.model=dear").paraphraser.is_priced
+    assert load_config("config=paper", "paraphraser.model=dear", "paraphraser.input_price=9").paraphraser.is_priced
+    config = load_config("solver.model=cheap", "solver.input_price=1", "solvers=[cheap,dear]")
+    assert [role.is_priced for role in config.solvers] == [True, False]
+
+
+def test_a_budget_in_dollars_needs_a_price_which_may_be_a_variants(tmp_path):
+    settings = ("budget.dollars=5", f"cache_dir={tmp_path}")
+    with pytest.raises(UserError, match="no model has a price"):
+        Runtime(load_config(*settings))
+    with Runtime(load_config(*settings, "variants={plain: {}, dear: {solver: {model: m, input_price: 1}}}")) as runtime:
+        assert runtime.models.budget.dollars == 5

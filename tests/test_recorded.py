@@ -7,7 +7,7 @@ import random
 import pytest
 
 from configs.errors import UserError
-from generation.strategies.attempt_log import AttemptLog
+from generation.logs.attempt_log import AttemptLog
 from parasolve import Parasolve
 from tests.test_evaluation import evaluate
 from tests.worlds import make_problems, read_jsonl, write_jsonl

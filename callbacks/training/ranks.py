@@ -49,8 +49,8 @@ def gather_by_id(own: dict[Any, Result]) -> dict[Any, Result]:
     return {key: value for part in pooled for key, value in part.items()}
 
 
-def outlast_rank_zero() -> None:
+def outlast_rank_zero(error_type: type[BaseException] | None) -> None:
     """After a failure. Launchers kill every rank once one has failed, and rank 0 has vLLM to stop first."""
-    if distributed.is_initialized() and distributed.get_rank() != 0:
+    if error_type is UserError and distributed.is_initialized() and distributed.get_rank() != 0:
         with suppress(RuntimeError):  # rank 0 never joins, so this ends when it has gone
             distributed.monitored_barrier(_patient_group(distributed.group.WORLD), timedelta(seconds=60))

@@ -65,8 +65,7 @@ class Training:
 
     def __exit__(self, error_type: Any, *details: Any) -> None:
         self._cleanup.__exit__(error_type, *details)
-        if error_type is UserError:
-            outlast_rank_zero()
+        outlast_rank_zero(error_type)
 
     def load_parts(self, needed: Sequence[Part]) -> Splits:
         return self.runtime.accept_parts(load_parts(self.config.data, needed))

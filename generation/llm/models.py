@@ -39,6 +39,7 @@ class Models:
     bundled_replies: Callable[[], Mapping[bytes, Reply]] = dict  # shipped with the package, for local models
     measured_reply_tokens: dict[str, int] = field(default_factory=dict)  # by role, for a dry run's estimate
     check_memory: bool = True  # refuse a run whose models are estimated not to fit on the GPUs
+    fresh: bool = False  # replies that earlier commands stored are not used
     turns: Turns = field(default_factory=Turns, init=False)
     _backends: dict[bytes, Backend] = field(default_factory=dict, init=False)
     _expected: Sequence[Sequence[Need]] = field(default=(), init=False)

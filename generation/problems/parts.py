@@ -59,6 +59,15 @@ def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Splits:
     return Splits(train, found["val"], found["test"])
 
 
+def units_of(problems: Sequence[Problem]) -> list[str]:
+    """Each problem's independent unit, for splits and intervals: its group, a copy's group, or else its fingerprint."""
+    marks = [problem.fingerprint for problem in problems]
+    groups = {mark: f"group {one.group}" for mark, one in zip(marks, problems, strict=True) if one.group}
+    return [
+        f"group {one.group}" if one.group else groups.get(mark, mark) for mark, one in zip(marks, problems, strict=True)
+    ]
+
+
 def hold_out(problems: Sequence[Problem]) -> dict[str, list[Problem]]:
     """The tenth that is the validation set and the tenth that is the test set, wherever either is not named."""
     size = max(1, round(HELD_OUT_SHARE * len(problems)))
@@ -78,8 +87,8 @@ def split_off(
 ) -> tuple[list[Item], list[Item]]:
     """About the first `count` items, and the rest. A group is never cut, so the first part may be a little larger."""
     members: dict[object, list[int]] = {}
-    for index, item in enumerate(items):
-        members.setdefault(problem_of(item).group or index, []).append(index)
+    for index, unit in enumerate(units_of([problem_of(item) for item in items])):
+        members.setdefault(unit, []).append(index)
     taken: set[int] = set()
     for indices in members.values():
         if len(taken) >= count:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from configs.roles import Role
 from generation.llm.chat import Message, Reply, Usage
+from generation.logs.attempt_log import AttemptLog
 from generation.paraphrasing.paraphrase import Cost
 from generation.problems.problem import Problem
 from generation.strategies.attempt import Question, Response
-from generation.strategies.attempt_log import AttemptLog
 from generation.strategies.names import Name
 from generation.strategies.responder import FIRST_TRIAL
 from generation.tasks.checker import AnswerChecker

@@ -14,12 +14,11 @@ from statistics import median_low
 from typing import Any, NamedTuple
 
 from configs.errors import UserError
-from configs.schema import MAX_VARIANTS
+from configs.schema import MAX_VARIANTS, Config
 from generation.outputs import check_format
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.rows import Row, canonical, is_empty
 from generation.problems.tables import read_rows
-from generation.strategies.methods import METHODS
 from generation.tasks.variants import ORIGINAL, Variant, Variants, read_variants
 
 log = logging.getLogger("parasolve")
@@ -34,6 +33,8 @@ VERDICTS = {
     **dict.fromkeys(("0", "false", "no", "n", "incorrect", "wrong", "fail"), False),
     **dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none", "-", "?"), None),
 }
+# These strategies saw the gold, so nothing may be learned from their attempts.
+HINDSIGHT = ("best_per_instance", "potential", "potential_resamples")
 _ONE_VARIANT = re.compile(r"variant:(.+)|paraphrases_only:(\D[^:]*)(?::1)?")
 
 
@@ -130,6 +131,13 @@ class AttemptLog:
         return attempts
 
 
+def read_attempts(config: Config) -> AttemptLog | None:
+    if config.data.attempts is None:
+        return None
+    defined = read_variants(config.variants) if "variants" in config.given else None
+    return AttemptLog(Path(config.data.attempts).expanduser(), defined)
+
+
 Entry = tuple[Row, str, Recorded]
 
 
@@ -160,8 +168,7 @@ def _long(rows: Sequence[Row]) -> Iterator[Entry]:
         attempt = attempt._replace(seconds=_number(row, "seconds"))
         if row.column("replies") and row.column("strategy"):  # our own file
             check_format(row.where, row.get("format"), FORMAT)
-            method = METHODS.get(name.partition(":")[0].rpartition("+")[2])
-            if method and method.hindsight:  # it saw the gold, so nothing may be learned from it
+            if name.partition(":")[0].rpartition("+")[2] in HINDSIGHT:
                 continue
             if one := _ONE_VARIANT.fullmatch(name):
                 name = one[1] or one[2]
