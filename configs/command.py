@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from configs.errors import UserError
 from configs.loading import load_config, recipe_names
 from configs.schema import ROLES, Config
+from configs.secrets import masked
 from configs.settings import walk
 
 log = logging.getLogger("parasolve")
@@ -22,8 +23,8 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """The text with its control characters spelled out, so that no reply or error can command the terminal."""
-    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n"))
+    """The text with keys masked and control characters spelled out, so that no reply can command the terminal."""
+    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", masked(text).replace("\r\n", "\n"))
 
 
 def run_command(

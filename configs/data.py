@@ -28,3 +28,8 @@ class Data:
     paraphrases: str | None = setting(None, "a file of paraphrases made elsewhere", path=True)
     pairs: str | None = setting(None, "a file of the rewriter's pairs made elsewhere", path=True)
     labels: str | None = setting(None, "a file of labels made elsewhere", path=True)
+
+    @property
+    def needs_gold(self) -> bool:
+        """A log may have verdicts of its own, and a reference stands in for a gold."""
+        return self.attempts is None and self.reference is None

@@ -1,5 +1,6 @@
 """The one schema of settings that every command takes."""
 
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from configs.answers import Answer
 from configs.data import Data
 from configs.roles import DEFAULT_PARAPHRASER, Budget, Role
+from configs.secrets import masked
 from configs.serving import Serve
 from configs.settings import setting
 from configs.training import Adapter, Hub, Model, Optim, Retrieval, Validation, Wandb
@@ -53,6 +55,16 @@ class Pairs:
 
 
 @dataclass
+class Goal:
+    max_error: float | None = setting(
+        None, "the share of answered questions that may be wrong; the others are handed over", low=0.0001, high=0.9
+    )
+    max_loss: float | None = setting(
+        None, "recommend the cheapest strategy that is shown to lose less accuracy, such as 0.02", low=0.0001, high=0.9
+    )
+
+
+@dataclass
 class Prune:
     model: str | None = setting(None, "delete this model's replies from the cache")
     days: float | None = setting(None, "delete the replies that are older than so many days", low=0)
@@ -87,11 +99,13 @@ class Config:
     selector: str | None = setting(None, "a selector's export folder or Hub id")
     rewriter: str | None = setting(None, "a rewriter's export folder or Hub id")
     lora: str | None = setting(None, "a LoRA export's folder or Hub id")
+    recommendation: str | None = setting(None, "the out_dir of `evaluate`, to serve what it recommended")
     retrievers: dict[str, str] = setting({}, "retrievers.NAME gives an export a name to use in strategies")
     other_selector: str | None = setting(None, "a second selector, to compare with selector=")
     recommend: bool = setting(True, "choose a strategy on validation problems, and confirm it on the test")
     cross_fit: bool = setting(False, "with config=quick: test on every problem of data.train, a fold at a time")
     refresh: bool = setting(False, "write this run's results and recommendation into the export")
+    fail_on_fall: bool = setting(False, "end with status 1 if an export scores clearly less than was recorded")
     strategy: str | None = setting(None, "the strategy to answer with; unset: the export's own, or else original")
     problem: str | None = setting(None, "one problem, in place of data.test", verbatim=True)
     columns: dict[str, Any] = setting(
@@ -114,6 +128,7 @@ class Config:
     adapter: Adapter = field(default_factory=Adapter)
     serve: Serve = field(default_factory=Serve)
     prune: Prune = field(default_factory=Prune)
+    goal: Goal = field(default_factory=Goal)
     budget: Budget = field(default_factory=Budget)
     model: Model = field(default_factory=Model)
     optim: Optim = field(default_factory=Optim)
@@ -125,11 +140,23 @@ class Config:
     def __post_init__(self) -> None:
         self.given: frozenset[str] = frozenset()  # the keys that a recipe or the user set
         self.arguments: tuple[str, ...] = ()  # as they were typed
+        self.cheap_candidates = False  # a budget has left out the plain votes
 
     @property
     def given_n(self) -> int | None:
         """`n`, if it was set. Otherwise each strategy takes the number that suits it."""
         return self.n if "n" in self.given or self.n != Config.n else None
+
+    def command_with(self, *settings: str, without: str = "\0") -> str:
+        """The arguments as they were typed, with these settings changed, and none that holds a key."""
+        changed = (without, *(setting.partition("=")[0] + "=" for setting in settings))
+        typed = [one for one in self.arguments if not one.startswith(changed) and masked(one) == one]
+        return shlex.join([*typed, *settings])
+
+    @property
+    def has_goal(self) -> bool:
+        """Whether the user asked for more than the most accurate strategy at a fair cost."""
+        return any((self.goal.max_error, self.goal.max_loss, self.budget.cost_ratio))
 
     @property
     def out_path(self) -> Path:

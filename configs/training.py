@@ -8,9 +8,7 @@ from configs.settings import setting
 @dataclass
 class Model:
     name: str | None = setting(None, "the model to train, or an earlier export to start from; unset: the command's own")
-    head: str = setting(
-        "network", "a selector's kind: a fully trained network, or config=quick's head", choices=("network", "linear")
-    )
+    head: str = setting("network", "a selector's kind: network, which is fully trained, or config=quick's linear")
     max_length: int = setting(512, "the most tokens of input", low=8)
 
 
@@ -22,6 +20,13 @@ class Optim:
         None, "examples in a step, over all devices; batch_size is then the most that one takes at a time", low=1
     )
     weight_decay: float = setting(0.01, "AdamW's weight decay", low=0)
+    head_lr: float | None = setting(None, "a selector's learning rate for its last layer; unset: lr", low=0)
+    warmup: float | None = setting(
+        None,
+        "the share of the steps in which the rate rises, to then fall to 0; unset: it is constant",
+        low=0,
+        high=0.9,
+    )
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from configs.errors import UserError
 from configs.loading import load_config
+from evaluation.presenter import Block, blocks
 from generation.exports.adopting import as_measured, file_settings
 from generation.llm.chat import Reply
 from generation.planning import to_run_any
@@ -32,6 +33,9 @@ class Solution:
     confidence: float | None = None  # where the strategy votes, the share of its calls that gave this answer
     variants: list[str] = field(default_factory=list)  # those that the solver was shown
     reply: str = ""  # the one that gave the answer
+    probability: float | None = None  # the estimated chance that the answer is right, where one was fitted
+    abstained: bool = False  # that chance is under the threshold of goal.max_error
+    model: str = ""  # that wrote the reply
 
 
 class ResultsDict(dict[str, Any]):
@@ -50,7 +54,8 @@ class Parasolve:
     """
 
     def __init__(self, *settings: str) -> None:
-        self._config = as_measured(load_config(*settings, defaults=["config=", "out_dir=checkpoints/api"]))
+        config = load_config(*settings, defaults=["config=", "out_dir=checkpoints/api"])
+        self._config = as_measured(config, only_answers=False)
         if self._config.dry_run:
             raise UserError("dry_run is for the commands. Use `parasolve solve` or `parasolve evaluate`.")
         self._strategies: dict[tuple[str | None, str], Strategy] = {}
@@ -94,6 +99,9 @@ class Parasolve:
             confidence=attempt.confidence,
             variants=attempt.variants,
             reply=attempt.chosen.reply.text,
+            probability=attempt.probability,
+            abstained=attempt.abstained,
+            model=attempt.chosen.model,
         )
 
     def grade(self, reply: str, gold: str, *, problem: str = "?", columns: Mapping[str, Any] | None = None) -> bool:
@@ -112,27 +120,25 @@ class Parasolve:
 
         With `out_dir`, that file is written there, with attempts.jsonl and report.html.
         """
-        from evaluation.evaluate import run_experiment
+        from evaluation.evaluate import compare_strategies
         from evaluation.experiment import Experiment
-        from evaluation.terminal import save, table_cells
+        from evaluation.terminal import save
 
-        config = deepcopy(self._config)
+        config, folder = deepcopy(self._config), None if out_dir is None else Path(out_dir).expanduser()
         named = [strategies] if isinstance(strategies, str) else list(strategies)
         config.data = file_settings(config)
         config.benchmarks, config.strategies = [str(problems)], named or config.strategies
-        with Experiment(config, self._runtime.stages) as experiment:
-            run_experiment(config, self._runtime, experiment)
-            results = experiment.results()
-            if out_dir is not None:
-                save(results, experiment.attempt_rows(), Path(out_dir).expanduser())
+        self._runtime.config = config
+        try:
+            with Experiment(config, self._runtime.stages) as experiment:
+                results = compare_strategies(self._runtime, experiment, folder)
+                assert results is not None
+                if folder is not None:
+                    save(results, experiment.attempt_rows(), folder)
+        finally:
+            self._runtime.config = self._config
         found = ResultsDict(results.as_json())
-        sentences = [*results.warnings, results.finding, *(one.advice for one in results.recommendations)]
-        found.html = "".join(
-            [
-                *(f"<p>{html.escape(sentence)}</p>" for sentence in sentences),
-                *(_html_table(" on ".join(title), table_cells(rows)) for title, rows in results.tables().items()),
-            ]
-        )
+        found.html = "".join(map(_html, blocks(results)))
         return found
 
     def close(self) -> None:
@@ -148,7 +154,9 @@ class Parasolve:
         return typed_problem(text, self._config.data.kind)
 
 
-def _html_table(caption: str, columns: Mapping[str, Sequence[str]]) -> str:
-    rows = [("th", list(columns)), *(("td", cells) for cells in zip(*columns.values(), strict=True))]
+def _html(block: Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{html.escape(block)}</p>"
+    rows = [("th", list(block)), *(("td", cells) for cells in zip(*block.values(), strict=True))]
     lines = ("".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) for tag, cells in rows)
-    return f"<table><caption>{html.escape(caption)}</caption>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

@@ -2,13 +2,18 @@
 
 import json
 import re
+import shutil
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from evaluation.finding import interval, points
-from evaluation.results import Results
-from generation.exports.record import ExportRecord
+from configs.errors import UserError
+from configs.secrets import masked
+from evaluation.presenter import Block, blocks
+from evaluation.results import Recommendation, Results
+from generation.exports.record import RECORD_FILE, ExportRecord
+from generation.selectors.base import selector_kind
 
 ABOUT = {
     "selector": (
@@ -23,26 +28,50 @@ ABOUT = {
     ),
     "lora": ("text-generation", "This is the base model, tuned with LoRA on questions and their answers, and merged."),
 }
-QUICK_HEAD = (
-    "**The scores need Parasolve.** `transformers` loads only the frozen encoder, with `AutoModel`. The scores come "
-    "from `linear_head.safetensors`, which Parasolve applies with NumPy and SciPy. It holds weights and the hashes of "
-    "words and word pairs from the training problems, and no code.\n"
-)
 
 
-def record_results(record: ExportRecord, results: Results) -> None:
+def record_results(record: ExportRecord, results: Results, chosen: Recommendation | None = None) -> None:
+    """`chosen` says which table is meant, where there are several."""
+    chosen = chosen or next(iter(results.recommendations), None)
     record.finding = " ".join([*results.warnings, results.finding, *results.notes])
-    record.results = [asdict(row) for row in results.rows]
-    if results.recommendations:
-        record.recommendation, record.advice = results.recommendations[0].strategy, results.recommendations[0].advice
+    record.results = [
+        asdict(row) for row in (results.tables()[chosen.solver, chosen.benchmark] if chosen else results.rows)
+    ]
+    record.reference = record.reference if results.measure == "agreement" else None
+    if chosen:
+        record.recommendation, record.advice = chosen.strategy, chosen.advice
+        record.max_error = chosen.handover.max_error if chosen.handover else record.max_error
 
 
-def write_card(folder: Path, record: ExportRecord) -> None:
+def write_export(folder: Path, save: Callable[[Path], None], record: ExportRecord) -> None:
+    """Writes a model with its record and card, whole or not at all."""
+    if (
+        folder.exists()
+        and any(folder.iterdir())
+        and not any((folder / name).exists() for name in ("config.json", RECORD_FILE))
+    ):
+        raise UserError(f"{folder} holds other files than an export. Choose another folder.")
+    partial, replaced = (folder.with_name(f".{folder.name}.{stage}") for stage in ("partial", "replaced"))
+    for left_by_a_kill in (partial, replaced):
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
+    try:
+        partial.mkdir(parents=True)
+        save(partial)
+        write_card(partial, record)
+        if folder.exists():
+            folder.replace(replaced)  # deleting takes time, in which a kill would leave half an export
+        partial.replace(folder)
+        shutil.rmtree(replaced, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_card(folder: Path, record: ExportRecord, results: Results | None = None) -> None:
     from huggingface_hub import ModelCardData
 
     record.save(folder)
     task, purpose = ABOUT[record.kind]
-    task = "feature-extraction" if record.head == "linear" else task
+    task, note = selector_kind(record.head).card if record.kind == "selector" else (task, "")
     base = record.base_model if "/" in record.base_model else None
     header = ModelCardData(library_name="transformers", pipeline_tag=task, base_model=base, tags=["parasolve"])
     facts = {"Base model": record.base_model, **{f"Data: {part}": name for part, name in record.data.items()}}
@@ -54,14 +83,13 @@ def write_card(folder: Path, record: ExportRecord) -> None:
     lines = [
         f"---\n{header.to_yaml()}\n---\n",
         f"# Parasolve {record.kind}\n\n{purpose} It was trained for one solver, and may not help another.{replayed}\n",
-        *([f"**Recommendation.** {_text(record.advice)}\n"] if record.advice else []),
         "| | |\n|---|---|",
         *(f"| {name} | {_code(value)} |" for name, value in facts.items() if value),
-        *_usage(record),
+        *_usage(record, note),
         "\n## Results on the test problems\n",
-        *_results(record),
+        *(map(_markdown, blocks(results)) if results else [f"Not measured. {_text(record.advice)}"]),
     ]
-    (folder / "README.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    (folder / "README.md").write_text(masked("\n".join(lines)) + "\n", encoding="utf-8")
 
 
 def _role(role: dict[str, Any]) -> str:
@@ -72,7 +100,7 @@ def _role(role: dict[str, Any]) -> str:
     return ", ".join([f"{role.get('model')} {place}", *settings])
 
 
-def _usage(record: ExportRecord) -> list[str]:
+def _usage(record: ExportRecord, note: str) -> list[str]:
     if record.kind not in ("selector", "rewriter"):
         return []
     settings = [f"{record.kind}=FOLDER_OR_HUB_ID", *["strategy=recommended"] * bool(record.recommendation)]
@@ -82,27 +110,18 @@ def _usage(record: ExportRecord) -> list[str]:
     return [
         "\n## Use\n",
         "`parasolve.json` holds the prompt, the variants and the settings that this model was measured with.\n",
-        *[QUICK_HEAD] * (record.head == "linear"),
+        note,
         "```python\nfrom parasolve import Parasolve\n",
         f"with Parasolve({', '.join(map(json.dumps, settings))}) as parasolve:",
         '    print(parasolve.solve("A box holds 6 eggs. How many are in 4 boxes?").answer)\n```',
     ]
 
 
-def _results(record: ExportRecord) -> list[str]:
-    if not record.results:
-        return ["Not measured."]
-    lines = [
-        f"{_text(record.finding)}\n",
-        "| Strategy | Accuracy | Gain in points (95% interval) | Verdict | Tokens a problem |\n|---|---|---|---|---|",
-    ]
-    for row in record.results:
-        verdict = "; ".join([row["verdict"], *row["flags"]])
-        is_baseline = row["strategy"] == row["against"]
-        change = " | " if is_baseline else f"{points(row['delta'])} ({interval(row['ci95'])}) | {verdict}"
-        tokens = f"{row['tokens_per_problem']:,.0f}" if row["tokens_per_problem"] else "not recorded"
-        lines.append(f"| {_text(row['strategy'])} | {row['accuracy']:.1%} | {change} | {tokens} |")
-    return lines
+def _markdown(block: Block) -> str:
+    if isinstance(block, str):
+        return f"{_text(block)}\n"
+    rows = [list(block), ["---"] * len(block), *zip(*block.values(), strict=True)]
+    return "".join(f"| {' | '.join(map(_text, cells))} |\n" for cells in rows)
 
 
 def _text(text: str) -> str:

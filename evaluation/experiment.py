@@ -1,37 +1,46 @@
 """An experiment: measures strategies on test problems, recommends one, and gathers it all into results."""
 
 import logging
-import random
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
 from configs.schema import Config
+from configs.secrets import public_settings
 from evaluation import statistics
-from evaluation.finding import state_finding
+from evaluation.caveats import SAMPLE_NOTE, notes_on, warnings_on
+from evaluation.goals import Aim, Certificate, certify
 from evaluation.measurement import AttemptSpool, Measurement, measure
+from evaluation.presenter import state_finding
 from evaluation.recommendation import choose_finalists, recommend
-from evaluation.results import Recommendation, ResultRow, Results, VariantEffect
-from evaluation.serve_command import serve_command
+from evaluation.results import Recommendation, Results, VariantEffect
 from evaluation.summarising import summarise
-from generation.exports.describing import prompts_hash, public_settings
+from generation.exports.describing import prompts_hash
 from generation.exports.record import public_name
 from generation.llm.cache import digest
 from generation.llm.stages import Stages
 from generation.problems.loading import source_of
-from generation.problems.parts import Splits, overlap_notes, split_off
+from generation.problems.parts import Splits, overlap_notes, share_of, units_of
 from generation.problems.problem import Kind, Problem
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
 from generation.tasks.answers import grader_version
-from generation.tasks.checker import MANY_UNREADABLE, UNREADABLE_ADVICE
+from generation.tasks.variants import ORIGINAL
 
 log = logging.getLogger("parasolve")
 
-SAMPLE_NOTE = "The bundled sample is model-written. It shows the workflow, and is too small to show a gain."
-REPLAY_NOTE = "These figures are a replay of recorded attempts. No model was called."
 USEFUL_GAIN = 0.05  # a test that cannot detect so much gets a warning
+FEW_TO_CHOOSE = 30
+CERTIFYING_SHARE = 1 / 3  # of the training problems, under goal.max_error
+
+
+class HeldOut(NamedTuple):
+    """Problems that neither trained anything nor are tested."""
+
+    choosing: Sequence[Problem] = ()  # put forward the finalists
+    certifying: Sequence[Problem] = ()  # set the threshold under goal.max_error, and take part in nothing else
+    catalogue: Catalogue | None = None  # for `choosing`, where those need held-out scores in place of the export's
 
 
 def strategies_to_test(config: Config, catalogue: Catalogue, usual: Sequence[Name], kind: Kind) -> list[Name]:
@@ -40,21 +49,42 @@ def strategies_to_test(config: Config, catalogue: Catalogue, usual: Sequence[Nam
     One that cannot run is refused here, before any call.
     """
     candidates = catalogue.candidates(kind) if config.recommend else []
+    candidates = [
+        name for name in candidates if not (config.cheap_candidates and name.facts.votes and not name.facts.cascades)
+    ]
     names = catalogue.names(config.strategies) or [*usual, *candidates]
     if catalogue.other:
         names += [name._replace(other=True) for name in names if name.facts.export == "selector" and not name.other]
     names = list(dict.fromkeys([catalogue.baseline, *names]))
-    counted = {name._replace(n=catalogue.count(name)) for name in names}
+    counted = {catalogue.full_name(name) for name in names}
     rivals = (name._replace(method=method) for name in list(names) if not name.other for method in name.facts.rivals)
-    names += dict.fromkeys(one for one in rivals if one._replace(n=catalogue.count(one)) not in counted)
+    names += dict.fromkeys(one for one in rivals if catalogue.full_name(one) not in counted)
     for name in names:
         catalogue.check(name, kind)
     return names
 
 
+def aim_of(config: Config, catalogue: Catalogue, test: Sequence[Problem]) -> Aim:
+    baseline, budget, unit = catalogue.baseline, config.budget, catalogue.cost_unit(test)
+    return Aim(
+        baseline=baseline.type or (ORIGINAL if baseline.method == ORIGINAL else ""),
+        cost_unit="dollars" if unit == "dollars" else "tokens",
+        cost_ratio=budget.cost_ratio,
+        token_ratio=budget.token_ratio,
+        test_size=len(set(units_of(test))),
+        is_agreement=bool(config.data.reference) and not all(problem.answers for problem in test),
+        **asdict(config.goal),
+    )
+
+
+def set_aside(config: Config, train: Sequence[Problem]) -> tuple[list[Problem], list[Problem]]:
+    """The problems that will certify a threshold, if one is asked for, and those that are left to learn from."""
+    return share_of(train, CERTIFYING_SHARE if config.goal.max_error else 0.0, "certifying")
+
+
 def say_what_a_test_can_detect(problems: Sequence[Problem], runs: int, instead: str) -> None:
     """Before any spending. `instead` is what to run if the test is too small."""
-    units = len({problem.group or index for index, problem in enumerate(problems)})
+    units = len(set(units_of(problems)))
     gain, size = statistics.detectable_gain(units, runs), f"{len(problems):,} problems"
     size += f" in {units:,} groups" if units < len(problems) else ""
     if round(gain, 2) <= USEFUL_GAIN:
@@ -70,134 +100,117 @@ def say_what_a_test_can_detect(problems: Sequence[Problem], runs: int, instead: 
 class Experiment(AbstractContextManager["Experiment"]):
     """Use it in a `with` block, since it keeps the replies in a temporary file."""
 
+    basis = ""  # where it is set, no finalists are chosen, and it says why
+
     def __init__(self, config: Config, stages: Stages) -> None:
-        self._config, self._stages, self._spool = config, stages, AttemptSpool()
-        self.outcomes: list[Measurement] = []
+        self.config, self._stages, self._spool = config, stages, AttemptSpool()
+        self.measured: list[Measurement] = []
         self.recommendations: list[Recommendation] = []
         self.notes: list[str] = []
+        self.warnings: list[str] = []
         self.variants: list[VariantEffect] = []
 
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
     def run(
-        self,
-        catalogue: Catalogue,
-        names: Sequence[Name],
-        benchmark: str,
-        problems: Sequence[Problem],
-        validation: Sequence[Problem] = (),
+        self, catalogue: Catalogue, names: Sequence[Name], benchmark: str, test: Sequence[Problem], held_out: HeldOut
     ) -> None:
-        """Tests the strategies, and recommends one. Without `validation`, half of the test problems choose it."""
-        config, ratio = self._config, self._config.budget.token_ratio
+        """Tests the strategies, and recommends one. With no other problems to choose on, half of the test does it."""
+        config, aim = self.config, aim_of(self.config, catalogue, test)
         candidates = [name for name in names if not name.facts.hindsight and not name.other]
-        is_choice = config.recommend and len(candidates) > 2
-        finalists, basis = candidates[1:], ""
-        if is_choice and validation:
-            found = measure(
-                self._stages, "choose a strategy", catalogue, candidates, validation, runs=config.validation.runs
-            )
-            finalists = choose_finalists(found, ratio)
-            basis = (
-                f"The choice among {len(candidates)} strategies was made on {len(validation):,} validation problems."
-            )
-        outcomes = measure(
-            *(self._stages, f"test on {benchmark}", catalogue, names, problems),
-            runs=config.runs,
-            benchmark=benchmark,
-            on_settled=self._spool.take,
-        )
-        self.outcomes += outcomes
-        if config.dry_run or not config.recommend or len(candidates) < 2:
-            return
-        outcomes = [one for one in outcomes if one.name in candidates]
-        if is_choice and not validation:
-            ordered = sorted(
-                problems, key=lambda problem: random.Random(f"half {problem.group or problem.text}").random()
-            )
-            first, second = map(set, split_off(ordered, len(ordered) // 2, lambda problem: problem))
-            finalists = choose_finalists([one.on(first) for one in outcomes], ratio) if first and second else []
-            outcomes = [one.on(second) for one in outcomes] if second else outcomes
-            basis = (
-                f"With no data.val, {len(first):,} of the test problems chose among {len(candidates)} strategies, and "
-                "the others confirmed the choice."
-            )
-        if any(one.is_baseline and one.graded for one in outcomes):
-            self.recommend(catalogue, recommend(finalists, outcomes, ratio, basis), problems[0].kind)
+        finalists, confirming, basis, certificates = candidates[1:], test, self.basis, {}
+        if chooses := config.recommend and bool(aim.max_error or (len(candidates) > 2 and not basis)):
+            (choosing, certifying, chooser), runs = held_out, config.validation.runs
+            basis = f"The choice among {len(candidates)} strategies was made on {{:,}} validation problems."
+            if not choosing and all(halves := share_of(test, 0.5, "half")):
+                (choosing, confirming), runs = halves, config.runs
+                basis = (
+                    f"With no data.val, {{:,}} of the test problems chose among {len(candidates)} strategies, so these "
+                    "figures are from the others, and differ from the table's."
+                )
+            if aim.max_error and not certifying:
+                choosing, certifying = share_of(choosing, 0.25, "choosing")
+            found = self._measure("choose a strategy", chooser or catalogue, candidates, choosing, runs)
+            finalists, basis = choose_finalists(found, aim) if found else [], basis.format(len(choosing))
+            basis += " So few can easily miss the best." * (len(choosing) < FEW_TO_CHOOSE)
+            certificates = self._certify(catalogue, found, finalists, certifying, aim)
+        measured = self._test(f"test on {benchmark}", catalogue, names, benchmark, test)
+        self.measured += measured
+        self.warnings += catalogue.cost_warnings(test)
+        kept = set(confirming)
+        measured = [one if confirming is test else one.on(kept) for one in measured if one.name in candidates]
+        has_choice = len(candidates) > 1 or aim.max_error
+        if config.recommend and has_choice and measured[0].graded and not config.dry_run:
+            self.recommendations.append(recommend(finalists, measured, aim, basis, certificates, were_chosen=chooses))
 
-    def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Splits) -> None:
+    def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Splits, held_out: HeldOut) -> None:
         """Tests a model that was just trained on these parts."""
-        source = source_of(self._config.data, "test")
+        source = source_of(self.config.data, "test")
         self.notes += [SAMPLE_NOTE] * (source == "sample") + overlap_notes(parts.train, parts.test)
         if any(name.uses_ranking for name in names):
             self.notes.append(catalogue.describe_ranking())
-        self.run(catalogue, names, public_name(source or "held-out problems"), parts.test, parts.val)
+        self.run(catalogue, names, public_name(source or "held-out problems"), parts.test, held_out)
 
-    def recommend(self, catalogue: Catalogue, recommendation: Recommendation, kind: Kind) -> None:
-        [name] = catalogue.names([recommendation.strategy])
-        recommendation.command = serve_command(self._config, catalogue, name, kind)
-        self.recommendations.append(recommendation)
+    def _measure(
+        self, stage: str, catalogue: Catalogue, names: Sequence[Name], problems: Sequence[Problem], runs: int
+    ) -> list[Measurement]:
+        return measure(self._stages, stage, catalogue, names, problems, runs=runs) if problems else []
+
+    def _test(
+        self, stage: str, catalogue: Catalogue, names: Sequence[Name], benchmark: str, problems: Sequence[Problem]
+    ) -> list[Measurement]:
+        options: dict[str, Any] = {"runs": self.config.runs, "benchmark": benchmark, "on_settled": self._spool.take}
+        return measure(self._stages, stage, catalogue, names, problems, **options)
+
+    def _certify(
+        self,
+        catalogue: Catalogue,
+        found: Sequence[Measurement],
+        finalists: Sequence[Name],
+        problems: Sequence[Problem],
+        aim: Aim,
+    ) -> dict[Name, Certificate]:
+        """Gives a threshold to each strategy that may be recommended. These problems have no say in which one is."""
+        if not aim.max_error:
+            return {}
+        names = list(dict.fromkeys([*finalists, *[catalogue.baseline] * bool(aim.max_loss or not finalists)]))
+        certificates = dict.fromkeys(names, Certificate(2.0, len(problems), 1.0, None))
+        promises = {one.name: one.probabilities.ravel() for one in found}
+        for one in self._measure("certify", catalogue, names, problems if found else (), 1):
+            wrong = one.scores[:, 0] != 1  # an answer that got no verdict may have been wrong
+            certificates[one.name] = certify(
+                one.probabilities[:, 0], wrong, one.units, promises[one.name], aim.max_error
+            )
+        catalogue.thresholds = {catalogue.full_name(name): one.threshold for name, one in certificates.items()}
+        return certificates
 
     def attempt_rows(self) -> Iterator[dict[str, Any]]:
-        return self._spool.rows(self.outcomes)
+        return self._spool.rows(self.measured)
 
     def results(self) -> Results:
-        rows, comparisons = summarise(self.outcomes)
-        baselines = [one for one in self.outcomes if one.is_baseline]
-        is_replay = self._config.data.attempts is not None
-        warnings = _unreadable_warnings(rows) if self._config.grader == "auto" or self._config.answer.pattern else []
-        if warnings:
-            for row in rows:
-                row.problems_to_settle = None  # more problems would settle nothing
-        finding = state_finding(rows, comparisons)
-        verdicts = {(row.solver, row.benchmark, row.strategy): row.verdict for row in rows}
-        if any(
-            one.ci95[0] > 0 and verdicts[one.solver, one.benchmark, one.strategy] != "better"
-            for one in self.recommendations
-        ):
-            finding += (
-                " The table's verdicts allow for every comparison in it. The recommendation had only its finalists to"
-                " confirm, which takes less evidence."
-            )
+        rows, comparisons = summarise(self.measured)
+        config, baselines = self.config, [one for one in self.measured if one.is_baseline]
+        is_agreement = any(attempt.stand_in for one in baselines for attempt in one.graded)
+        warnings = warnings_on(rows, self.measured, config)
+        rows = [replace(row, problems_to_settle=None) for row in rows] if warnings else rows
         return Results(
-            finding=finding,
+            finding=state_finding(rows, comparisons, self.recommendations, is_agreement=is_agreement),
             rows=rows,
             comparisons=comparisons,
             recommendations=self.recommendations,
-            warnings=warnings,
-            notes=[*[REPLAY_NOTE] * is_replay, *self.notes, *([] if is_replay else _cost_notes(rows, self._config))],
+            warnings=list(dict.fromkeys([*warnings, *self.warnings])),
+            notes=[*notes_on(rows, self.measured, config), *self.notes],
             variants=self.variants,
-            replayed=is_replay,
+            measure="agreement" if is_agreement else "accuracy",
+            replayed=config.data.attempts is not None,
             hashes={
                 "prompts": prompts_hash(),
                 "grader": grader_version(),
                 "data": {one.benchmark: _data_hash(one.problems) for one in baselines},
             },
-            settings=public_settings(asdict(self._config)),
+            settings=public_settings(asdict(config)),
         )
-
-
-def _unreadable_warnings(rows: Sequence[ResultRow]) -> list[str]:
-    return [
-        f"No answer could be read in {row.no_answer:,} of the {row.attempts - row.failed:,} replies on "
-        f"{row.benchmark}, so these figures say more about the form of the replies than about the model. "
-        + (
-            f"{row.cut_off:,} replies were cut off: raise solver.max_tokens."
-            if 2 * row.cut_off > row.no_answer
-            else UNREADABLE_ADVICE
-        )
-        for row in rows
-        if row.is_baseline and row.no_answer > MANY_UNREADABLE * (row.attempts - row.failed)
-    ]
-
-
-def _cost_notes(rows: Sequence[ResultRow], config: Config) -> list[str]:
-    notes = []
-    if untimed := sum(row.untimed for row in rows):
-        notes.append(f"{untimed:,} attempts have no time, since their replies were stored without one.")
-    if any(row.dollars for row in rows) and not all(role.is_priced for role in config.solvers or [config.solver]):
-        notes.append("The solver has no price, so the dollars are only those of the other models.")
-    return notes
 
 
 def _data_hash(problems: Sequence[Problem]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.statistics import Scores
+from evaluation.statistics import Scores, Units, problem_means, unit_numbers
 from generation.llm.stages import Stages
 from generation.logs.attempt_log import FORMAT
 from generation.outputs import json_line
@@ -18,7 +18,10 @@ from generation.strategies.attempt import Attempt
 from generation.strategies.batch import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
+from generation.strategies.policy import UNTUNED, Policy
 from generation.strategies.recorded import RecordedResponder
+
+KNOWN_COSTS = 0.9
 
 
 @dataclass
@@ -32,6 +35,9 @@ class Measurement:
     attempts: list[list[Attempt]]  # problems by runs
     is_baseline: bool = False
     flags: list[str] = field(default_factory=list)  # how its problems took part in training or choosing it
+    policy: Policy = UNTUNED
+    cost_unit: str = "tokens"  # or dollars, or calls: the best that all of its table's strategies have
+    _costs: dict[str, Scores] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def problems(self) -> list[Problem]:
@@ -60,18 +66,45 @@ class Measurement:
         return float(self.table(lambda attempt: attempt.trouble).mean())
 
     @cached_property
-    def cost(self) -> float:
-        """The tokens for a problem or, where a log records none, the calls."""
-        tokens = sum(attempt.usage.tokens for attempt in self.graded)
-        return (tokens or sum(attempt.calls for attempt in self.graded)) / max(1, len(self.graded))
+    def units(self) -> Units:
+        return unit_numbers(self.problems)
+
+    @cached_property
+    def probabilities(self) -> Scores:
+        """Each answer's estimated chance of being right, and 0 where there is no answer or no estimate."""
+        return self.table(lambda attempt: attempt.probability or 0.0)
+
+    def costs(self, unit: str) -> Scores:
+        """In dollars, tokens or calls. It is NaN where there is no verdict, or a reply's cost is not recorded."""
+
+        def cost(attempt: Attempt) -> float | None:
+            if unit == "calls" or attempt.correct is None:
+                return None if attempt.correct is None else attempt.calls
+            is_known = all(getattr(response.cost.usage, unit) for response in attempt.responses if response.reply)
+            return getattr(attempt.usage, unit) if is_known else None
+
+        if unit not in self._costs:
+            self._costs[unit] = self.table(cost)
+        return self._costs[unit]
+
+    def ratio_to(self, other: "Measurement", unit: str = "") -> float | None:
+        """Its cost over the other's, on the same attempts. There is none unless most have a cost on both sides."""
+        own, theirs = self.costs(unit or self.cost_unit), other.costs(unit or self.cost_unit)
+        both = np.isfinite(own + theirs)
+        is_known = both.any() and both.sum() >= KNOWN_COSTS * np.isfinite(self.scores + other.scores).sum()
+        return float(own[both].sum() / theirs[both].sum()) if is_known else None
+
+    def changes_from(self, other: "Measurement") -> tuple[Scores, Units]:
+        """The change in accuracy on each problem that both have a verdict for, and those problems' units."""
+        changes = self.scores - other.scores
+        return problem_means(changes), self.groups_of(changes)
 
     def table(self, value: Callable[[Attempt], float | None]) -> Scores:
         return np.array([[value(attempt) for attempt in runs] for runs in self.attempts], dtype=float)
 
-    def groups_of(self, scores: Scores) -> list[str | None]:
-        """The group of each problem that has a score in some run."""
-        problems = self.problems
-        return [problems[index].group for index in np.flatnonzero(~np.isnan(scores).all(axis=1))]
+    def groups_of(self, scores: Scores) -> Units:
+        """The unit of each problem that has a score in some run."""
+        return self.units[~np.isnan(scores).all(axis=1)]
 
     def on(self, problems: set[Problem]) -> "Measurement":
         """The same outcome on only some of its problems."""
@@ -104,7 +137,7 @@ class AttemptSpool:
                     "run": attempt.run,
                     "problem": problem.text,
                     "choices": list(problem.choices),
-                    "gold": list(problem.answers),
+                    "gold": list(problem.answers or filter(None, [attempt.stand_in])),
                     "subject": problem.subject,
                     "level": problem.level,
                     **loads(self._file.readline()),
@@ -114,6 +147,12 @@ class AttemptSpool:
 
     def close(self) -> None:
         self._file.close()
+
+
+def pooled(parts: Sequence[Measurement]) -> Measurement:
+    """One strategy's measurements on several sets of problems, as one."""
+    flags = dict.fromkeys(f"in one fold, {flag}" for one in parts for flag in one.flags)
+    return replace(parts[0], attempts=[runs for one in parts for runs in one.attempts], flags=list(flags))
 
 
 def measure(
@@ -134,11 +173,14 @@ def measure(
     if isinstance(catalogue.responder, RecordedResponder):
         runs = min(runs, *(catalogue.responder.most_runs(name, catalogue.count(name) or 1) for name in names))
     attempts = attempt_all(stages, stage, strategies, problems, runs, on_settled)
+    cost_unit = catalogue.cost_unit(problems)
     return [
         Measurement(
             *(catalogue.solver_name, benchmark, name, catalogue.count(name), made),
             is_baseline=name == catalogue.baseline,
             flags=_flags(catalogue, name, problems),
+            policy=catalogue.policy(name),
+            cost_unit=cost_unit,
         )
         for name, made in zip(names, attempts, strict=True)
     ]

@@ -1,120 +1,189 @@
 """Recommends a strategy: it is chosen on validation problems, and then confirmed on others.
 
-Validation puts forward at most two finalists: the most accurate strategy within the token budget, and the cheapest
-that is not clearly worse than it. The test then has only those to confirm, so choosing among many inflates nothing.
+Validation puts forward a few finalists. The test has only those to confirm, so choosing among many inflates nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from scipy import stats
+import numpy as np
 
-from evaluation.finding import BASELINES, dollars, interval, points, seconds
+from evaluation.advice import advise
+from evaluation.goals import Aim, Certificate, answered_share, effective_size, error_bound, loses_less, loss_error
 from evaluation.measurement import Measurement
-from evaluation.results import Comparison, Recommendation
-from evaluation.statistics import ALPHA, mean_of, problem_means, standard_error
+from evaluation.results import Handover, Recommendation
+from evaluation.statistics import ALPHA, Z_ONE_SIDED, mean_of, standard_error
 from evaluation.summarising import compare, cost_figures
 from generation.strategies.names import Name
 
 ROUNDING = 1e-9
+LARGE_SAVING = 0.7  # a strategy that costs at most this share of the recommended one is worth a mention
+LOSSES = (0.01, 0.02, 0.03, 0.05, 0.1)  # the limits that such a mention may suggest
 
 
-def choose_finalists(outcomes: Sequence[Measurement], token_ratio: float | None) -> list[Name]:
-    """The strategies to confirm, cheapest first. There are none if nothing affordable is ahead of the baseline."""
-    baseline = next(one for one in outcomes if one.is_baseline)
-    affordable = [one for one in outcomes if one.graded and _is_affordable(one, baseline, token_ratio)]
-    if _is_affordable(baseline, baseline, token_ratio):
+def choose_finalists(measured: Sequence[Measurement], aim: Aim) -> list[Name]:
+    """The strategies to confirm, in the order of their tests. There are none if the baseline looks best."""
+    baseline = next(one for one in measured if one.is_baseline)
+    affordable = [one for one in measured if one.graded and _is_affordable(one, baseline, aim)]
+    if aim.max_loss:
+        return _savers(affordable, baseline, aim.max_loss)
+    if aim.max_error and affordable:
+
+        def answers(one: Measurement) -> float:
+            """Of two that answer as much, the surer and then the cheaper."""
+            chances = one.probabilities.ravel()
+            sureness = float(np.quantile(chances, 0.9)) - 0.01 * _burden(one, baseline)[0]
+            return answered_share(chances, aim.max_error or 0) + sureness / 2
+
+        return [max(affordable, key=answers).name]
+    if _is_affordable(baseline, baseline, aim):
         affordable = [one for one in affordable if _gain(one, baseline) > ROUNDING]
     if not affordable:
         return []
-    best = min(affordable, key=lambda one: (-round(_gain(one, baseline), 9), _burden(one)))
-    cheapest = min((one for one in affordable if not _is_clearly_worse(one, best)), key=_burden)
-    return list(dict.fromkeys([cheapest.name, best.name]))
+    best = min(affordable, key=lambda one: (-round(_gain(one, baseline), 9), _burden(one, baseline)))
+    as_good = [one for one in affordable if not _is_clearly_worse(one, best)]
+    return list(dict.fromkeys([min(as_good, key=lambda one: _burden(one, baseline)).name, best.name]))
+
+
+def _savers(measured: Sequence[Measurement], baseline: Measurement, max_loss: float) -> list[Name]:
+    """The strategy that is likeliest to be confirmed comes first, and each after it is cheaper and less safe."""
+
+    def safety(one: Measurement) -> float:
+        changes, units = one.changes_from(baseline)
+        return (changes.mean() + max_loss) / loss_error(changes, units, max_loss) if len(changes) > 1 else 0.0
+
+    chain, cheapest = [], 1.0
+    for one in sorted(measured, key=lambda one: (-round(safety(one), 9), _burden(one, baseline))):
+        if safety(one) > 0 and (cost := _burden(one, baseline)[0]) < cheapest:
+            chain, cheapest = [*chain, one.name], cost
+    return chain
 
 
 def recommend(
-    finalists: Sequence[Name], outcomes: Sequence[Measurement], token_ratio: float | None, basis: str
+    finalists: Sequence[Name],
+    measured: Sequence[Measurement],
+    aim: Aim,
+    basis: str,
+    certificates: Mapping[Name, Certificate],
+    *,
+    were_chosen: bool = True,
 ) -> Recommendation:
-    """The cheapest finalist that the outcomes confirm, or else the baseline. `basis` says what chose the finalists."""
-    baseline = next(one for one in outcomes if one.is_baseline)
-    named = {one.name: one for one in outcomes}
-    entered = [named[name] for name in finalists if _is_affordable(named[name], baseline, token_ratio)]
-    tested = [(one, compare(one, baseline, len(finalists))) for one in entered]
-    # A baseline that is over the budget is no option, so a finalist need not beat it.
-    needs_gain = _is_affordable(baseline, baseline, token_ratio)
-    confirmed = [(one, result) for one, result in tested if result.verdict == "better" or not needs_gain]
-    confirmed = [pair for pair in confirmed if not any(_is_clearly_worse(pair[0], other) for other, _ in confirmed)]
-    chosen, gain = min(confirmed, key=lambda pair: _burden(pair[0]), default=(baseline, compare(baseline, baseline)))
-    figures = cost_figures(chosen)
+    """The cheapest finalist that the measurements confirm, or else the baseline. `basis` says what chose the finalists.
+
+    Finalists that `were_chosen` on other problems come in an order that needs no correction under `max_loss`.
+    """
+    baseline, named = next(one for one in measured if one.is_baseline), {one.name: one for one in measured}
+    entered = [named[name] for name in finalists if _is_affordable(named[name], baseline, aim)]
+    results = {one.name: compare(one, baseline, len(finalists)) for one in (baseline, *entered)}
+    if aim.max_loss:
+        confirmed, alpha = [], ALPHA if were_chosen else ALPHA / max(1, len(finalists))
+        for one in (one for one in entered if _burden(one, baseline)[0] < 1):
+            if _loses_less(one, baseline, aim.max_loss, alpha):
+                confirmed.append(one)
+            elif were_chosen:
+                break
+    elif aim.max_error:
+        confirmed = [named[name] for name in finalists]  # its threshold was certified, and the test only reports
+    else:
+        # A baseline that is over the budget is no option, so a finalist need not beat it.
+        needs_gain = _is_affordable(baseline, baseline, aim)
+        confirmed = [one for one in entered if results[one.name].verdict == "better" or not needs_gain]
+        confirmed = [one for one in confirmed if not any(_is_clearly_worse(one, other) for other in confirmed)]
+    chosen = min(confirmed, key=lambda one: _burden(one, baseline), default=baseline)
+    gain, figures = results.get(chosen.name) or compare(chosen, baseline), cost_figures(chosen)
     recommendation = Recommendation(
-        solver=chosen.solver,
-        benchmark=chosen.benchmark,
-        strategy=str(chosen.name),
+        **{key: getattr(gain, key) for key in ("solver", "benchmark", "strategy", "delta", "ci95", "problems")},
+        **{key: figures[key] for key in ("tokens_per_problem", "dollars_per_problem", "median_seconds")},
         title=chosen.name.title,
         baseline=str(baseline.name),
-        delta=gain.delta,
-        ci95=gain.ci95,
-        problems=gain.problems,
-        token_ratio=chosen.cost / baseline.cost,
+        token_ratio=chosen.ratio_to(baseline, _token_unit(baseline)),
+        cost_ratio=gain.cost_ratio,
+        cost_unit=chosen.cost_unit,
         finalists=[str(name) for name in finalists],
-        advice="",
-        **{key: figures[key] for key in ("tokens_per_problem", "dollars_per_problem", "median_seconds")},
+        max_loss=aim.max_loss,
+        handover=_handover(chosen, certificates[chosen.name], aim.max_error) if aim.max_error else None,
     )
-    if chosen is baseline:
-        reason = _why_not([result for _, result in tested], token_ratio)
-    else:
-        reason = (
-            f"It gains {points(gain.delta)} points on {BASELINES[gain.against]} (95% interval {interval(gain.ci95)}, "
-            f"{gain.problems:,} problems){''.join(f', but {flag}' for flag in chosen.flags[:1])}."
-        )
-    head = (
-        f"Use {chosen.name} ({chosen.name.title.lower()})."
-        if chosen is not baseline
-        else f"Keep to {BASELINES[gain.against]}."
-    )
-    recommendation.advice = " ".join([head, reason, _cost_in_words(recommendation), basis])
+    tested = [results[one.name] for one in entered if one is not baseline]
+    asides = [] if aim.max_loss or aim.max_error else _asides(chosen, measured, baseline, aim, finalists)
+    recommendation.advice = advise(recommendation, chosen, tested, aim, [*asides, basis])
     return recommendation
+
+
+def _asides(
+    chosen: Measurement, measured: Sequence[Measurement], baseline: Measurement, aim: Aim, finalists: Sequence[Name]
+) -> list[str]:
+    """Why a more accurate strategy was passed over, and a large saving that the figures would support."""
+    asides, cost = [], _burden(chosen, baseline)[0]
+    best = max(measured, key=lambda one: _gain(one, baseline))
+    if _gain(best, chosen) > 0.001 and (chosen is not baseline or best.name not in finalists):
+        if not _is_affordable(best, baseline, aim):
+            reason = "it is over your budget" if best.ratio_to(baseline) else "its cost is not recorded"
+        elif best.name not in finalists:
+            reason = "it did not lead where the choice was made, and choosing it on the test would flatter it"
+        elif _is_clearly_worse(chosen, best) or _burden(best, baseline)[0] <= cost:
+            reason = "its lead is not confirmed" if best.name.facts.export is None else "it needs a trained model"
+        else:
+            reason = "it costs more, and is not clearly better"
+        asides.append(f"{best.name} scored higher, but {reason}.")
+    cheap = [one for one in measured if _burden(one, baseline)[0] <= LARGE_SAVING * min(1.0, cost)]
+    for one in sorted((one for one in cheap if _gain(one, baseline) > -0.02), key=lambda one: _burden(one, baseline)):
+        if loss := next((loss for loss in LOSSES if _loses_less(one, baseline, loss, ALPHA / len(cheap))), None):
+            saving = f"{one.name} costs {_burden(one, baseline)[0]:.2f} times the baseline"
+            return [
+                *asides,
+                f"{saving}, and loses less than {loss:.0%} of accuracy: goal.max_loss={loss} asks for that.",
+            ]
+    return asides
+
+
+def _handover(chosen: Measurement, certificate: Certificate, max_error: float) -> Handover:
+    """What the certified threshold did on the test."""
+    is_graded, units = np.isfinite(chosen.scores), np.broadcast_to(chosen.units[:, None], chosen.scores.shape)
+    answered = is_graded & (chosen.probabilities >= certificate.threshold)
+
+    def with_interval(flags: np.ndarray, among: np.ndarray) -> tuple[float, list[float]]:
+        rate, size = float(flags[among].mean()), effective_size(units[among])
+        return rate, [1 - error_bound(1 - rate, size, ALPHA / 2), error_bound(rate, size, ALPHA / 2)]
+
+    error, error_ci95 = with_interval(chosen.scores == 0, answered) if answered.any() else (None, None)
+    share, share_ci95 = with_interval(answered, is_graded)
+    return Handover(
+        max_error=max_error,
+        threshold=certificate.threshold if certificate.holds else None,
+        certified_on=certificate.problems,
+        lowest_error=certificate.lowest_error,
+        problems_needed=certificate.problems_needed,
+        answered=share,
+        answered_ci95=share_ci95,
+        error=error,
+        error_ci95=error_ci95,
+    )
 
 
 def _gain(one: Measurement, other: Measurement) -> float:
     return mean_of(one.scores - other.scores) or 0.0
 
 
-def _burden(one: Measurement) -> tuple[float, bool]:
+def _burden(one: Measurement, baseline: Measurement) -> tuple[float, bool]:
     """What it takes to serve a strategy. At the same cost, one that needs no trained model takes less."""
-    return round(one.cost, 9), bool(one.name.facts.export)
+    return round(one.ratio_to(baseline) or np.inf, 9), bool(one.name.facts.export)
 
 
-def _is_affordable(one: Measurement, baseline: Measurement, token_ratio: float | None) -> bool:
-    return token_ratio is None or one.cost <= token_ratio * baseline.cost + ROUNDING
+def _token_unit(baseline: Measurement) -> str:
+    return "calls" if baseline.cost_unit == "calls" else "tokens"
+
+
+def _is_affordable(one: Measurement, baseline: Measurement, aim: Aim) -> bool:
+    """A cost that is not known is within no limit."""
+    limits = ((aim.cost_ratio, baseline.cost_unit), (aim.token_ratio, _token_unit(baseline)))
+    return all((one.ratio_to(baseline, unit) or np.inf) <= limit + ROUNDING for limit, unit in limits if limit)
 
 
 def _is_clearly_worse(one: Measurement, other: Measurement) -> bool:
     """By a one-sided test, since the question is only whether the cheaper one gives accuracy away."""
-    changes = one.scores - other.scores
-    groups = one.groups_of(changes)
-    return len(groups) > 1 and _gain(one, other) < -stats.norm.isf(ALPHA) * standard_error(
-        problem_means(changes), groups
-    )
+    changes, units = one.changes_from(other)
+    return len(changes) > 1 and changes.mean() < -Z_ONE_SIDED * standard_error(changes, units)
 
 
-def _why_not(results: Sequence[Comparison], token_ratio: float | None) -> str:
-    within = "" if token_ratio is None else f" within budget.token_ratio={token_ratio:g}"
-    if not results:
-        return f"No other strategy{within} did better on the problems that made the choice."
-    nearest = max(results, key=lambda result: result.delta)
-    doubt = "failed and retried calls could explain" if nearest.withheld else "the test does not confirm"
-    return (
-        f"The most promising strategy{within}, {nearest.strategy}, gains {points(nearest.delta)} points (95% interval "
-        f"{interval(nearest.ci95)}, {nearest.problems:,} problems), which {doubt}."
-    )
-
-
-def _cost_in_words(chosen: Recommendation) -> str:
-    is_baseline, tokens = chosen.strategy == chosen.baseline, chosen.tokens_per_problem
-    if not tokens:
-        calls = "" if is_baseline else f"; it makes {chosen.token_ratio:.1f} calls a problem"
-        return f"Its tokens are not recorded{calls}."
-    costs = [f"{tokens:,.0f} tokens" + ("" if is_baseline else f" ({chosen.token_ratio:.2f} times the baseline's)")]
-    costs += filter(None, [dollars(chosen.dollars_per_problem)])
-    costs += [] if chosen.median_seconds is None else [f"a median of {seconds(chosen.median_seconds)}"]
-    return f"A request takes {', '.join(costs[:-1])}{' and ' * (len(costs) > 1)}{costs[-1]}."
+def _loses_less(one: Measurement, baseline: Measurement, max_loss: float, alpha: float) -> bool:
+    """Calls that failed, were retried or are missing from a log could each hide a loss."""
+    return loses_less(*one.changes_from(baseline), max_loss - max(0.0, one.trouble - baseline.trouble), alpha)

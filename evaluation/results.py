@@ -26,7 +26,9 @@ class Comparison:
     p_adjusted: float  # for the number of comparisons in the experiment
     verdict: Verdict
     against_accuracy: float | None  # the other strategy's, on these same problems
-    extra_trouble: float  # how much more of its calls failed or were retried than of the other's, as a share
+    cost_ratio: float | None = None  # to the other's, on the same attempts; None where that is not recorded
+    cost_unit: str = "tokens"  # or dollars where every model has a price, or calls where a log has no tokens
+    extra_trouble: float  # how much more of its calls failed, were retried or are missing than of the other's
     withheld: bool  # the verdict is unclear only because those calls could explain the difference
     fixed: int  # problems that it answers more often than the other
     broken: int  # problems that it answers less often
@@ -44,6 +46,16 @@ class ConfidenceLevel:
     share: float  # of all its attempts
     attempts: int
     accuracy: float
+
+
+@dataclass(kw_only=True)
+class Probabilities:
+    """How well a strategy's estimated chances of being right held on the test."""
+
+    auroc: float | None  # how often a right answer got a higher one than a wrong answer
+    calibration_error: float  # the mean gap between the estimate and the accuracy, over ten equal bins
+    bins: list[dict[str, float]]  # the mean `probability`, the `accuracy` and the `attempts` of each that has any
+    cut_offs: list[dict[str, float]]  # for each `threshold`, the share `answered` at or above it, and their `error`
 
 
 @dataclass(kw_only=True)
@@ -92,6 +104,40 @@ class ResultRow(Comparison):
     by_confidence: list[ConfidenceLevel]
     picks: dict[str, float]  # the share of attempts that showed the solver each variant
     against_voting: AgainstVoting | None = None
+    units: float = 0.0  # how many independent problems its problems are worth
+    abstained: float = 0.0  # the share of its answers that were handed over
+    probabilities: Probabilities | None = None
+    frontier: list[tuple[float, float]] = field(default_factory=list)  # cost ratios and gains in reach, in tuning
+    confusion: dict[str, dict[str, int]] = field(default_factory=dict)  # for classes: attempts by gold and answer
+    from_cache: float = 0.0  # the share of its replies that an earlier command stored
+    cached_at: float | None = None  # the Unix time of the oldest, or 0 where one has none
+
+
+@dataclass(kw_only=True)
+class Handover:
+    """The threshold for goal.max_error, and what it did on the test."""
+
+    max_error: float
+    threshold: float | None  # None where the goal could not be certified, so that everything is handed over
+    certified_on: int  # problems
+    lowest_error: float  # that those could have certified
+    problems_needed: int | None
+    answered: float
+    answered_ci95: list[float]
+    error: float | None  # among the answered
+    error_ci95: list[float] | None
+
+
+@dataclass
+class Drift:
+    """A strategy's accuracy, or agreement, as an export recorded it and as it is now."""
+
+    solver: str
+    benchmark: str
+    strategy: str
+    recorded: float
+    now: float
+    has_fallen: bool  # by more than chance explains
 
 
 @dataclass(kw_only=True)
@@ -107,11 +153,15 @@ class Recommendation:
     ci95: list[float]
     problems: int
     tokens_per_problem: float
-    token_ratio: float  # to the baseline's; of calls, where tokens are unknown
+    cost_ratio: float | None = None
+    cost_unit: str = "tokens"
+    token_ratio: float | None  # to the baseline's; of calls, where tokens are unknown
     dollars_per_problem: float | None
     median_seconds: float | None
     finalists: list[str]  # what the validation problems put forward
-    advice: str  # in sentences, with no path or address, since an export carries it
+    max_loss: float | None = None
+    handover: Handover | None = None
+    advice: str = ""  # in sentences, with no path or address, since an export carries it
     command: str = ""
 
 
@@ -151,6 +201,8 @@ class Results:
     notes: list[str] = field(default_factory=list)
     variants: list[VariantEffect] = field(default_factory=list)  # the most helpful first
     training: TrainingSummary | None = None
+    drift: list[Drift] = field(default_factory=list)
+    measure: str = "accuracy"  # or agreement, where a reference stands in for the gold
     replayed: bool = False  # the attempts come from a log, and no model was called
     hashes: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)

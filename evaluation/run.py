@@ -9,7 +9,19 @@ from configs.schema import Config
 
 KEYS = [
     *("data.test", "data.val", "data.attempts", "strategies", "variants", "prompt", "grader", "selector", "rewriter"),
-    *("other_selector", "runs", "recommend", "refresh", "budget", "out_dir", "dry_run", "solver"),
+    *(
+        "other_selector",
+        "runs",
+        "recommend",
+        "refresh",
+        "fresh",
+        "fail_on_fall",
+        "goal",
+        "budget",
+        "out_dir",
+        "dry_run",
+        "solver",
+    ),
 ]
 
 

@@ -1,48 +1,51 @@
-"""Words the command that serves a recommended strategy, from the settings that the user typed."""
+"""Words the command that serves a recommendation. It names the stored record, and adds what no record may hold."""
 
-import re
+import json
 import shlex
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
 
-from configs.schema import ROLES, Config
-from generation.exports.describing import public_fields
-from generation.problems.problem import Kind
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import Name
-from generation.strategies.responder import LiveResponder
-
-# What an export cannot carry, and what else a server needs where there is no export.
-_PLACES = re.compile(r"config=|variants|(solver|paraphraser|verifier)\.(base_url|api_key_env|cache_id|devices|vllm_)")
-_TASK = re.compile(r"(solver|paraphraser|verifier|verify|prompt|answer|columns|retrievers)\.|(grader|grading|lora)=")
+from configs.roles import Role
+from configs.schema import Config
+from configs.secrets import public_fields, without_keys
+from generation.exports.describing import PLACE_KEYS
+from generation.exports.record import ExportRecord, public_name
+from generation.tasks.variants import Variants
 
 
-def serve_command(config: Config, catalogue: Catalogue, name: Name, kind: Kind) -> str:
-    exports = {
-        key: source for key in ("selector", "rewriter") if isinstance(source := catalogue.trained.sources[key], str)
-    }
-    has_secret = any(public_fields(body := getattr(config, role).extra_body) != body for role in ROLES)
-    is_own_export = any(getattr(config, key) != source for key, source in exports.items())  # made by this very run
-    typed = [
-        argument
-        for argument in {one.partition("=")[0]: one for one in config.arguments}.values()  # the last of each key
-        if (_PLACES.match(argument) or (_TASK.match(argument) and not is_own_export))
-        and not (has_secret and "extra_body" in argument)
-        and argument != "config=quick"
-    ]
-    settings = [*typed, *(f"{key}={source}" for key, source in exports.items())]
-    if is_own_export:
-        settings.append("strategy=recommended")
-    else:
-        settings.append(f"strategy={name._replace(n=catalogue.count(name))}")
-        if name.uses_ranking and not (
-            "selector" in exports and catalogue.ranking.order == catalogue.trained.record("selector").ranking
-        ):
-            settings.append(f"fixed_types=[{','.join(catalogue.ranking.order)}]")
-        if kind != "math" and not exports:
-            settings.append(f"data.kind={kind}")
-    if isinstance(catalogue.responder, LiveResponder):
-        if config.solvers:
-            settings.append(f"solver.model={catalogue.responder.solver.role.model}")
-    else:  # a log does not say how its variants were asked, or of which model
-        settings += ["variants=FILE"] * any(variant.recorded_only for variant in catalogue.task.variants.values())
-        settings += ["solver.base_url=URL", "solver.model=NAME"] * ("solver.model" not in config.given)
-    return shlex.join(["parasolve", "serve", *settings])
+def serve_command(source: str, record: ExportRecord, config: Config, variants: Variants) -> str:
+    """`source` is the setting that names where the record is stored."""
+    settings, usual = [source, "strategy=recommended"], asdict(Role())
+    bodies = [variant.solver.get("extra_body") or {} for variant in variants.values()]
+    for name in (name for name in ("solver", "paraphraser", "verifier") if getattr(record, name)):
+        role = asdict(getattr(config, name))
+        places = _unrecorded({key: value for key, value in role.items() if value != usual[key] and key != "backend"})
+        places |= {"backend": role["backend"]} if "model" in places else {}
+        settings += [f"{name}.{key}={_as_typed(value)}" for key, value in places.items()]
+        bodies.append(role["extra_body"])
+    if any(variant.recorded_only for variant in variants.values()):  # a log does not say how they were asked
+        settings.append("variants=FILE")
+    elif own := {name: {"solver": places} for name, one in variants.items() if (places := _unrecorded(one.solver))}:
+        settings.append(f"variants={json.dumps(own)}")
+    if not record.solver:
+        settings += ["solver.base_url=URL", "solver.model=NAME"]
+    reminder = "  # and add the keys that extra_body held" * any(without_keys(body) != body for body in bodies)
+    return shlex.join(["parasolve", "serve", *settings]) + reminder
+
+
+def _unrecorded(role: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a model runs, a path to its weights, and the fields of its requests that are private but no keys."""
+    found = {key: role[key] for key in PLACE_KEYS if key in role}
+    if "model" in role and public_name(str(role["model"])) != role["model"]:
+        found["model"] = role["model"]
+    body = role.get("extra_body") or {}
+    public = public_fields(body)
+    private = {key: value for key, value in without_keys(body).items() if key not in public or public[key] != value}
+    return found | ({"extra_body": private} if private else {})
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(str, value))}]"
+    return json.dumps(value) if isinstance(value, dict) else str(value)

@@ -1,4 +1,4 @@
-"""Paired comparisons of two strategies. The unit is the problem, or its group: runs are not independent."""
+"""Paired comparisons of two strategies. The unit is a problem with its copies, or its group, with all their runs."""
 
 import math
 from collections.abc import Sequence
@@ -9,14 +9,18 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from evaluation.results import Verdict
+from generation.problems.parts import units_of
+from generation.problems.problem import Problem
 
 ALPHA = 0.05
+Z_ONE_SIDED = float(stats.norm.isf(ALPHA))
 POWER = 0.8
 SMALLEST_GAIN = 0.01  # a gain below one point is not worth an experiment
 RESAMPLES = 20_000
 SIGN_FLIPS = 200_000  # enough to tell p = 0.05 / 1000 from zero
 
 Scores = NDArray[np.float64]  # problems by runs: 1 right, 0 wrong, NaN where a call failed
+Units = NDArray[np.intp]
 
 
 class Difference(NamedTuple):
@@ -25,6 +29,11 @@ class Difference(NamedTuple):
     ci95: tuple[float, float]
     p_value: float
     spread: float  # the standard deviation over problems, widened by what related problems have in common
+
+
+def unit_numbers(problems: Sequence[Problem]) -> Units:
+    """A number for each problem, which it shares with those that are not independent of it."""
+    return np.unique(units_of(problems), return_inverse=True)[1]
 
 
 def problem_means(scores: Scores) -> Scores:
@@ -38,7 +47,7 @@ def mean_of(scores: Scores) -> float | None:
 
 
 def paired_difference(
-    differences: Scores, resamples: int = RESAMPLES, flips: int = SIGN_FLIPS, groups: Sequence[str | None] = ()
+    differences: Scores, resamples: int = RESAMPLES, flips: int = SIGN_FLIPS, groups: Units | None = None
 ) -> Difference:
     """From one difference for each problem: a bootstrap interval and a two-sided sign-flip test.
 
@@ -68,20 +77,19 @@ def paired_difference(
     return Difference(problems, delta, (float(low), float(high)), (as_extreme + 1) / (flips + 1), spread)
 
 
-def standard_error(values: Scores, groups: Sequence[str | None] = ()) -> float:
+def standard_error(values: Scores, groups: Units | None = None) -> float:
     """The standard error of the mean, clustered by group: sqrt(k / (k - 1) * sum of squared group residuals) / n."""
     residuals, _ = _by_group(values - values.mean(), groups)
     units = len(residuals)
     return math.sqrt(units / (units - 1) * float(np.square(residuals).sum())) / len(values) if units > 1 else math.inf
 
 
-def _by_group(values: Scores, groups: Sequence[str | None]) -> tuple[Scores, Scores]:
-    """The sum and the number of the values in each group. A problem with no group is one of its own."""
-    if not any(groups):
+def _by_group(values: Scores, groups: Units | None) -> tuple[Scores, Scores]:
+    """The sum and the number of the values in each group. Without groups, each value is its own."""
+    if groups is None or not len(values):
         return values, np.ones(len(values))
-    numbers: dict[object, int] = {}
-    members = [numbers.setdefault(group or index, len(numbers)) for index, group in enumerate(groups)]
-    return np.bincount(members, values).astype(float), np.bincount(members).astype(float)
+    sizes = np.bincount(groups)
+    return np.bincount(groups, values)[sizes > 0].astype(float), sizes[sizes > 0].astype(float)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -6,14 +6,16 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from configs.errors import UserError
 from evaluation import statistics
+from evaluation.goals import effective_size
 from evaluation.measurement import Measurement
-from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, ResultRow
+from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, Probabilities, ResultRow
 from evaluation.statistics import Difference, Scores, mean_of, problem_means
 from generation.strategies.attempt import Attempt
-from generation.strategies.strategy import leader
+from generation.strategies.voting import choose
 
 ABOUT_THE_SAME = 1.6  # the most by which one cost may be a multiple of another that it is set beside
 HINDSIGHT_FLAG = "hindsight bound"  # as programs that read results.json know it
@@ -69,7 +71,7 @@ def _comparison(
     by_problem = problem_means(changes)
     leaked = (one.leaked + other.leaked).any(axis=1)
     verdict = statistics.verdict(difference, adjusted_p)
-    is_open = verdict == "unclear" and one is not other and bool(by_problem.any())
+    is_open = verdict == "unclear" and one is not other and abs(difference.delta) >= statistics.SMALLEST_GAIN
     # A retry redraws a reply and a failure drops it. If wrong replies fail more often, either flatters a strategy.
     extra_trouble, (low, high) = one.trouble - other.trouble, difference.ci95
     withheld = (verdict == "better" and extra_trouble >= low) or (verdict == "worse" and extra_trouble <= high)
@@ -85,6 +87,8 @@ def _comparison(
         p_adjusted=adjusted_p,
         verdict="unclear" if withheld else verdict,
         against_accuracy=mean_of(_paired(other, one)),
+        cost_ratio=one.ratio_to(other),
+        cost_unit=one.cost_unit,
         extra_trouble=extra_trouble,
         withheld=withheld,
         fixed=int((by_problem > 0).sum()),
@@ -126,6 +130,7 @@ def _figures(outcome: Measurement, baseline: Measurement) -> dict[str, Any]:
     paired = _paired(outcome, baseline)
     scores = paired if mean_of(paired) is not None else outcome.scores
     runs = [mean for run in scores.T if (mean := mean_of(run[:, None])) is not None]
+    cached = [reply.cached_at for one in responses if (reply := one.reply) and reply.cached_at is not None]
     picks = Counter(variant for attempt in graded for variant in set(attempt.variants))
     return cost_figures(outcome) | {
         "method": name.method,
@@ -150,7 +155,44 @@ def _figures(outcome: Measurement, baseline: Measurement) -> dict[str, Any]:
         "by_level": _breakdown(outcome, scores, "level"),
         "by_confidence": [] if name.facts.hindsight else _confidence_levels(graded),
         "picks": {variant: count / len(graded) for variant, count in sorted(picks.items())},
+        "units": effective_size(outcome.groups_of(scores)),
+        "abstained": fmean(attempt.abstained for attempt in graded),
+        "probabilities": _probabilities(graded),
+        "frontier": outcome.policy.frontier if name.facts.cascades or name.method == "route" else [],
+        "confusion": _confusion(graded) if outcome.problems[0].kind == "label" else {},
+        "from_cache": len(cached) / max(1, sum(response.reply is not None for response in responses)),
+        "cached_at": min(cached, default=None),
     }
+
+
+def _probabilities(graded: Sequence[Attempt]) -> Probabilities | None:
+    if all(attempt.probability is None for attempt in graded):
+        return None
+    chances, right = np.array([(attempt.probability or 0.0, attempt.correct) for attempt in graded]).T
+    bins = [own for at in range(10) if (own := np.minimum(10 * chances, 9).astype(int) == at).any()]
+    pairs, thresholds = right.sum() * (1 - right).sum(), (0.99, 0.98, 0.97, 0.96, *np.arange(19, -1, -1) / 20)
+    return Probabilities(
+        auroc=float((rankdata(chances) @ right - right.sum() * (right.sum() + 1) / 2) / pairs) if pairs else None,
+        calibration_error=float(sum(abs((chances - right)[own].sum()) for own in bins) / len(graded)),
+        bins=[
+            {"probability": chances[own].mean(), "accuracy": right[own].mean(), "attempts": int(own.sum())}
+            for own in bins
+        ],
+        cut_offs=[
+            {"threshold": threshold, "answered": answered.mean(), "error": 1 - right[answered].mean()}
+            for threshold in thresholds
+            if (answered := chances >= threshold).any()
+        ],
+    )
+
+
+def _confusion(graded: Sequence[Attempt]) -> dict[str, dict[str, int]]:
+    """An empty answer is a reply in which none could be read."""
+    counts: dict[str, Counter[str]] = {}
+    for attempt in graded:
+        gold = attempt.problem.answers[0] if attempt.problem.answers else attempt.stand_in or ""
+        counts.setdefault(gold, Counter())[attempt.answer or ""] += 1
+    return {gold: dict(counts[gold]) for gold in sorted(counts)}
 
 
 def _breakdown(outcome: Measurement, scores: Scores, field: str) -> dict[str, dict[str, float]]:
@@ -166,7 +208,7 @@ def _confidence_levels(graded: Sequence[Attempt]) -> list[ConfidenceLevel]:
     verdicts: dict[float, list[bool]] = {}
     for attempt in graded:
         if attempt.confidence is not None:
-            verdicts.setdefault(round(attempt.confidence, 2), []).append(bool(attempt.correct))
+            verdicts.setdefault(round(attempt.confidence, 6), []).append(bool(attempt.correct))
     return [
         ConfidenceLevel(confidence=level, share=len(own) / len(graded), attempts=len(own), accuracy=fmean(own))
         for level, own in sorted(verdicts.items(), reverse=True)
@@ -183,8 +225,9 @@ def _against_voting(outcome: Measurement, table: Sequence[Measurement]) -> Again
         return None
     calls = [[response.cost.usage.tokens for response in attempt.responses[: vote.n]] for attempt in vote.graded]
     tokens = np.mean(calls, axis=0).cumsum()
-    count = int(np.abs(tokens - outcome.cost).argmin()) + 1
-    if not 1 / ABOUT_THE_SAME <= tokens[count - 1] / max(outcome.cost, 1) <= ABOUT_THE_SAME:
+    cost = fmean(attempt.usage.tokens for attempt in outcome.graded) if outcome.graded else 0.0
+    count = int(np.abs(tokens - cost).argmin()) + 1
+    if count == 1 or not 1 / ABOUT_THE_SAME <= tokens[count - 1] / max(cost, 1) <= ABOUT_THE_SAME:
         return None
     difference = difference_of(outcome, outcome.scores - vote.table(_verdict_of_first(count)))
     return AgainstVoting(
@@ -197,7 +240,7 @@ def _against_voting(outcome: Measurement, table: Sequence[Measurement]) -> Again
 
 def _verdict_of_first(count: int) -> Callable[[Attempt], bool | None]:
     def verdict(attempt: Attempt) -> bool | None:
-        index = leader(attempt, count) if attempt.responses else None
+        index = choose(attempt, min(count, len(attempt.responses)), only_winner=True)[0]
         return None if index is None else attempt.verdicts.get(index)
 
     return verdict

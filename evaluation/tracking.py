@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from configs.schema import Config
-from generation.exports.describing import public_settings
+from configs.secrets import public_settings
 
 log = logging.getLogger("parasolve")
 

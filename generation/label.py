@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from configs.command import run_command
 from configs.errors import UserError
 from configs.schema import Config
-from generation.labelling.evidence import Evidence
-from generation.labelling.files import read_labels, save_labels
+from generation.exports.describing import describe_run
+from generation.exports.record import ExportRecord
+from generation.labelling.files import label_rows, read_labels, save_labels
 from generation.labelling.labeller import Labeller, affordable, shuffled
+from generation.outcomes.labels import rank_variants
+from generation.outcomes.table import Outcomes
 from generation.paraphrasing.stage import Entry, paraphrase_all, save_paraphrases
 from generation.planning import to_label
 from generation.problems.parts import load_parts, never_held_out
@@ -21,39 +26,43 @@ from generation.tasks.variants import ORIGINAL
 KEYS = ["data.train", "data.attempts", "out_dir", "variants", "prompt", "grader", "labels", "dry_run", "solver"]
 
 
-def label(runtime: Runtime, problems: Sequence[Problem], spare: Sequence[Problem] = ()) -> list[Evidence]:
-    """Takes the evidence from data.labels if that is set, and from the solver or its recorded attempts if not.
+def label(runtime: Runtime, problems: Sequence[Problem], spare: Sequence[Problem] = ()) -> Outcomes:
+    """Takes the outcomes from data.labels if that is set, and from the solver or its recorded attempts if not.
 
     Under labels.max_calls, those of the problems that are `spare` are the last to be paid for.
     """
     config, catalogue = runtime.config, runtime.catalogue(selector=None)
     runtime.models.expect(*to_label(runtime))
     if config.data.labels:
-        evidence = read_labels(Path(config.data.labels).expanduser(), problems, runtime.task.variants)
+        outcomes = read_labels(label_rows(Path(config.data.labels).expanduser()), problems, runtime.task.variants)
     else:
-        evidence = _gather(runtime, catalogue, runtime.accept(problems, "data.train"), set(spare))
-    save_labels(runtime.out, evidence, config.labels.scheme, catalogue.picks)
-    return evidence
+        outcomes = _gather(runtime, catalogue, runtime.accept(problems, "data.train"), set(spare))
+    record = ExportRecord(task=outcomes.problems[0].kind)
+    describe_run(record, config, runtime.task, () if config.data.labels else outcomes.problems)
+    catalogue.describe(record)
+    record.ranking = rank_variants(outcomes)
+    save_labels(runtime.out, outcomes, config.labels.scheme, record)
+    return outcomes
 
 
-def _gather(runtime: Runtime, catalogue: Catalogue, problems: Sequence[Problem], spare: set[Problem]) -> list[Evidence]:
-    settings, variants, seed = runtime.config.labels, runtime.task.variants, runtime.config.seed
-    labeller = Labeller(runtime.stages, catalogue.trials, variants)
-    names = labeller.with_original if catalogue.baseline.method == ORIGINAL else variants.names
+def _gather(runtime: Runtime, catalogue: Catalogue, problems: Sequence[Problem], spare: set[Problem]) -> Outcomes:
+    config, variants, names = runtime.config, runtime.task.variants, catalogue.tried_alone
+    settings, labeller = config.labels, Labeller(runtime.stages, catalogue.trials, variants)
     if settings.scheme == "improved" and ORIGINAL not in names:
         raise UserError(
             "labels.scheme=improved compares with the original, and data.attempts has no variant of that name."
         )
-    is_live = isinstance(catalogue.responder, LiveResponder)
-    rewords = is_live and any(variant.rewrite for variant in variants.values())
+    rewords = not catalogue.is_replay and any(variant.rewrite for variant in variants.values())
     in_turn = [
         one
         for is_spare in (False, True)
-        for one in shuffled([one for one in problems if (one in spare) == is_spare], seed)
+        for one in shuffled([one for one in problems if (one in spare) == is_spare], config.seed)
     ]
-    if settings.scheme == "advantage" and (is_live or settings.max_calls):
-        found = {one.problem: one for one in labeller.try_as_needed(in_turn, settings.max_calls)}
-        evidence = [found[problem] for problem in problems if problem in found]
+    # A goal is pursued by replaying every strategy beside the baseline, which takes a whole table.
+    if settings.scheme == "advantage" and (settings.max_calls or not (catalogue.is_replay or config.has_goal)):
+        outcomes = labeller.try_as_needed(in_turn, settings.max_calls)
+        rows = {in_turn[row]: row for row in np.flatnonzero(outcomes.trials().any(axis=1))}
+        outcomes = outcomes.of_rows([rows[problem] for problem in problems if problem in rows])
         if rewords:  # each was written only when the solver was about to try it
             _save(runtime, [(one, made) for one in problems for made in runtime.paraphraser.made_for(one)])
     else:
@@ -63,12 +72,12 @@ def _gather(runtime: Runtime, catalogue: Catalogue, problems: Sequence[Problem],
             _save(runtime, paraphrase_all(runtime.stages, catalogue.paraphraser(), problems))
         if isinstance(catalogue.responder, LiveResponder):
             runtime.stages.run(runtime.models.free_all_but(*catalogue.responder.models.values()))
-        evidence = labeller.try_all("label", problems, names)
-    if not any(one.trials for one in evidence):
+        outcomes = labeller.try_all("label", problems, names)
+    if not outcomes.trials().any():
         raise UserError(
             "No attempt on data.train was graded, so there is nothing to label. The warnings above say why."
         )
-    return evidence
+    return outcomes
 
 
 def _save(runtime: Runtime, entries: Sequence[Entry]) -> None:

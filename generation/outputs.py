@@ -1,6 +1,7 @@
 """Writes result files whole or not at all, and keeps what they replace."""
 
 import filecmp
+import io
 import json
 import logging
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from configs.errors import UserError
+from configs.secrets import masked
 
 log = logging.getLogger("parasolve")
 
@@ -32,13 +34,18 @@ class OutputFolder:
                 log.info("Wrote %s to %s.", about, self.path / name)
 
 
+class _MaskingFile(io.TextIOWrapper):
+    def write(self, text: str) -> int:
+        return super().write(masked(text))
+
+
 @contextmanager
 def output_file(path: Path, *, keep_previous: bool = True, encoding: str = "utf-8") -> Iterator[TextIO]:
     """An earlier file with other content moves to `previous/`, so nothing is silently overwritten."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+        with _MaskingFile(partial.open("wb"), encoding, "backslashreplace", newline="") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -61,7 +68,8 @@ def _set_aside(path: Path) -> None:
 
 def json_line(row: dict[str, Any]) -> str:
     # JSON allows these inside a string, but some readers end a line at them, and a terminal obeys some.
-    return re.sub("[\x7f-\x9f\u2028\u2029]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(row, ensure_ascii=False))
+    line = masked(json.dumps(row, ensure_ascii=False))
+    return re.sub("[\x7f-\x9f\u2028\u2029]", lambda sign: f"\\u{ord(sign[0]):04x}", line)
 
 
 def write_rows(path: Path, rows: Iterable[dict[str, Any]], *, keep_previous: bool = True) -> None:

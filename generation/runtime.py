@@ -1,8 +1,8 @@
 """Builds, from a Config, the parts that a run shares. Everything below it takes only the parts that it uses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import astuple, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ from configs.errors import UserError
 from configs.loading import changed_role
 from configs.roles import DEFAULT_PARAPHRASER, Role, check_role
 from configs.schema import ROLES, Config
-from generation.exports.adopting import warn_if_measured_otherwise
-from generation.exports.record import public_name
+from configs.secrets import remember_keys
+from generation.exports.record import public_name, read_recommendation
+from generation.llm.chat import Usage
 from generation.llm.costs.dry_run import print_estimate
 from generation.llm.model import UNKNOWN_SERVER, LanguageModel
 from generation.llm.models import Models
@@ -46,7 +47,7 @@ class Runtime:
         self.long_lived = serving or long_lived
         self.attempt_log = read_attempts(config)
         self.task = Task.from_config(config, self.attempt_log.variants if self.attempt_log else None)
-        _check_budget(config, self.task.variants)
+        _check_roles(config, self.task.variants)
         cache_dir = Path(config.cache_dir).expanduser() if config.serve.store or not serving else None
         self.models = Models(
             cache_dir, config.out_path, config.budget, config.seed, config.dry_run, serving, bundled_replies
@@ -54,6 +55,7 @@ class Runtime:
         self.models.check_memory, self.models.fresh = config.check_memory, config.fresh
         roles = (config.solver, config.paraphraser, *config.solvers)
         self.stages = Stages(self.models, max(role.concurrency for role in roles))
+        self.sampled_step = 1  # a large dry run counts the calls for one problem in so many
         self._solvers: dict[str, LanguageModel] = {}
 
     @cached_property
@@ -89,30 +91,41 @@ class Runtime:
         """The strategies for a solver. `exports` take the place of the settings' own, as in selector=FOLDER."""
         config, role = self.config, solver or self.config.solver
         responder: LiveResponder | RecordedResponder
-        models = {} if self.attempt_log else self._variant_models(role)
+        variants, reference = self.task.variants, config.data.reference
+        if reference and reference != ORIGINAL:
+            reference = variants.find(reference, "data.reference")
 
         def paraphraser() -> Paraphraser:
             return self.paraphraser
 
         if self.attempt_log:
-            responder = RecordedResponder(self.attempt_log, self.checker, role)
+            roles = {
+                name: variant_role(role, name, variants.or_original(name).solver) for name in (ORIGINAL, *variants)
+            }
+            responder = RecordedResponder(self.attempt_log, self.checker, roles, reference)
             solver_name = solver_name or public_name(
                 role.model if "solver.model" in config.given else str(config.data.attempts)
             )
             trials = config.labels.trials if "labels.trials" in config.given else self.attempt_log.most_samples
         else:
-            responder, trials = LiveResponder(self.task, models, paraphraser, self.checker), config.labels.trials
+            responder = LiveResponder(self.task, self._variant_models(role), paraphraser, self.checker, reference)
+            trials = config.labels.trials
         sources = {kind: getattr(config, kind) for kind in ("selector", "rewriter", "lora")} | exports
-        on_load = partial(warn_if_measured_otherwise, solver=role, prompt=self.task.prompt)
-        trained = TrainedModels(
-            sources, exports.get("retrievers", config.retrievers), self.models, None if self.attempt_log else on_load
-        )
+        trained = TrainedModels(sources, exports.get("retrievers", config.retrievers), self.models)
         catalogue = Catalogue(
-            *(self.task, responder, self.checker, paraphraser, trained, Trials(responder, self.checker, trials)),
+            *(
+                self.task,
+                responder,
+                self.checker,
+                paraphraser,
+                trained,
+                Trials(responder, self.checker, trials, reference),
+            ),
             solver_name=solver_name or public_name(role.model),
             n=config.given_n,
             fixed_types=config.fixed_types,
             seed=config.seed,
+            stored=read_recommendation(config.recommendation) if config.recommendation else None,
         )
         if config.other_selector:
             second = replace(trained, sources=sources | {"selector": config.other_selector})
@@ -124,7 +137,7 @@ class Runtime:
         if self.attempt_log:
             return self.attempt_log.covered(problems, part)
         self.task.check_columns(problems)
-        if any(problem.answers for problem in problems):
+        if self.config.data.reference or any(problem.answers for problem in problems):
             _ = self.checker.grader  # a user's function is imported now, not after the first paid reply
         return list(problems)
 
@@ -132,6 +145,10 @@ class Runtime:
         return Splits(
             *(self.accept(problems, f"data.{part}") if problems else [] for part, problems in parts._asdict().items())
         )
+
+    @property
+    def estimated_dollars(self) -> float:
+        return self.sampled_step * sum(tally.usage.dollars for tally in self.models.meter.tallies.values())
 
     def close(self) -> None:
         self.stages.close()
@@ -144,7 +161,16 @@ class Runtime:
     def __exit__(self, error_type: type | None, *_: object) -> None:
         self.close()
         if self.config.dry_run and error_type is None:
+            for tally in self.models.meter.tallies.values():
+                usage = Usage(*(self.sampled_step * figure for figure in astuple(tally.usage)))
+                tally.calls, tally.hits, tally.usage = (
+                    self.sampled_step * tally.calls,
+                    self.sampled_step * tally.hits,
+                    usage,
+                )
             print_estimate(self.models.meter)
+            if self.sampled_step > 1:
+                print(f"The run is large, so these counts are scaled up from one problem in {self.sampled_step}.")
 
     def _variant_models(self, role: Role) -> dict[str, LanguageModel]:
         models = {ORIGINAL: self._solver_model(role)}
@@ -169,6 +195,8 @@ class Runtime:
 
 def variant_role(solver: Role, name: str, changes: Mapping[str, Any]) -> Role:
     """The solver's settings with a variant's changes."""
+    if not changes:
+        return solver
     try:
         role = changed_role(solver, changes)
     except UserError as error:
@@ -180,9 +208,10 @@ def variant_role(solver: Role, name: str, changes: Mapping[str, Any]) -> Role:
     return role
 
 
-def _check_budget(config: Config, variants: Variants) -> None:
+def _check_roles(config: Config, variants: Variants) -> None:
     roles = [*(getattr(config, name) for name in ROLES), *config.solvers]
     roles += [variant_role(config.solver, name, one.solver) for name, one in variants.items() if one.solver]
+    remember_keys(roles)
     if config.budget.dollars is not None and not any(role.is_priced for role in roles):
         raise UserError(
             "budget.dollars would stop nothing, since no model has a price. Set input_price and output_price "

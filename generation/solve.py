@@ -13,12 +13,13 @@ from generation.outputs import json_line
 from generation.planning import to_run
 from generation.problems.loading import typed_problem
 from generation.problems.parts import load_part
+from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.attempt import Attempt
 from generation.strategies.batch import attempt_all
 
 DEFAULTS = ["config="]
-KEYS = ["problem", "data.test", "selector", "rewriter", "strategy", "columns", "solver"]
+KEYS = ["problem", "data.test", "selector", "rewriter", "recommendation", "strategy", "columns", "solver"]
 
 
 def main(config: Config) -> None:
@@ -40,7 +41,15 @@ def main(config: Config) -> None:
         return
     for [attempt] in attempts:
         as_row = config.problem is None
-        print(json_line({"id": attempt.problem.id, **attempt.row()}) if as_row else printable(_in_words(attempt)))
+        print(
+            json_line({"id": attempt.problem.id, **_question(attempt.problem), **attempt.row()})
+            if as_row
+            else printable(_in_words(attempt))
+        )
+
+
+def _question(problem: Problem) -> dict[str, object]:
+    return {"problem": problem.text, **({"choices": problem.choices} if problem.choices else {})}
 
 
 def _in_words(attempt: Attempt) -> str:
@@ -53,6 +62,8 @@ def _in_words(attempt: Attempt) -> str:
     lines.append(f"\nAnswer: {attempt.answer or 'none could be read'}")
     if attempt.confidence is not None:
         lines.append(f"Confidence: {attempt.confidence:.2f} ({attempt.agreeing} of {attempt.calls} calls agree)")
+    if attempt.probability is not None:
+        lines.append(f"Probability: {attempt.probability:.3f}{', so hand it over' * attempt.abstained}")
     lines.append(f"Tokens: {attempt.usage.prompt_tokens:,} in, {attempt.usage.completion_tokens:,} out")
     return "\n".join(lines)
 

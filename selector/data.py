@@ -2,95 +2,136 @@
 
 import logging
 import random
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
+from torch.utils.data import DataLoader
 
 from callbacks.training.data import BucketedData
+from callbacks.training.ranks import on_rank_zero
 from configs.errors import UserError
 from configs.schema import Config
+from configs.settings import check_values
 from generation.exports.describing import describe_run
-from generation.exports.record import ExportRecord, UsedProblems
-from generation.labelling.evidence import Evidence, rank_variants
-from generation.labelling.labels import Label, make_label
+from generation.exports.record import ExportRecord
+from generation.labelling.files import label_rows, labelled_task, read_labels
 from generation.llm.local.pretrained import pad_right
+from generation.outcomes.labels import make_labels, rank_variants
+from generation.outcomes.table import Array, Outcomes
 from generation.problems.parts import split_off
 from generation.problems.problem import Problem
 from generation.strategies.catalogue import number_of_picks
 from generation.tasks.task import Task
-from selector.calibration import prior_logits
 
 log = logging.getLogger("parasolve")
-
-NO_PROBLEMS = UsedProblems()
 
 
 class Example(NamedTuple):
     id: str
     tokens: list[int]
-    label: Label
+    targets: Array  # NaN for unknown
+    helpful: Array
 
 
 class SelectorData(BucketedData):
     """Validation holds a share of the labels, for the loss and its metrics, and `val_problems`, for the solver.
 
-    `seen_before` are the problems of an earlier export that training starts from. They are the last to be held out.
+    `record` describes the task, and is made from `config` if it is not given. Its `trained_on` are the problems of
+    an earlier export, which are the last to be held out. Those in `held_out_first` are the first.
     """
 
     def __init__(
         self,
         config: Config,
         tokenizer: Any,
-        evidence: Callable[[], Sequence[Evidence]],
+        outcomes: Callable[[], Outcomes],
         val_problems: Sequence[Problem] = (),
-        seen_before: UsedProblems = NO_PROBLEMS,
+        record: ExportRecord | None = None,
+        held_out_first: Collection[Problem] = (),
     ) -> None:
-        super().__init__(config, tokenizer, evidence)
-        self.val_problems, self._seen_before = val_problems, seen_before
+        super().__init__(config, tokenizer, outcomes)
+        self.val_problems, self.record, self._first = val_problems, record or ExportRecord(), set(held_out_first)
+        self._has_test = False
 
-    def build(self, prepared: Sequence[Evidence]) -> None:
-        config, scheme = self.config, self.config.labels.scheme
-        if not prepared:
-            raise UserError("Every labelled problem is a validation or test problem, so there is none to train on.")
-        self.evidence, self.variants = prepared, prepared[0].variants
-        self.ranking, self.prior = rank_variants(prepared), prior_logits(prepared)
-        self.shares_prompts = self.variants.can_share_a_prompt and config.data.attempts is None
-        self.picks = number_of_picks(config.given_n, len(self.variants), self.shares_prompts)
-        if scheme == "top_n" and self.picks == len(self.variants):
-            log.warning("With n=%d every variant is in every label, so there is nothing to learn. Lower n.", self.picks)
-        labelled = [(one.problem, make_label(one, scheme, self.picks, self.ranking)) for one in prepared]
-        labelled = [(problem, label) for problem, label in labelled if any(label.weights)]
-        random.Random(config.seed).shuffle(labelled)
-        labelled.sort(key=lambda row: self._seen_before.count_among([row[0]]))
-        count = self.held_out_count(len(labelled), needed=not self.val_problems or scheme == "advantage")
-        held_out, trained = split_off(labelled, count, lambda row: row[0])
+    @classmethod
+    def from_labels(
+        cls, path: str | Path, tokenizer: Any, batch_size: int = 16, *, holdout: float = 0.1, seed: int = 0
+    ) -> Self:
+        """For a Trainer of your own. `holdout` is the share for validation, and as much again is kept for `test`."""
+        config, rows = Config(seed=seed), label_rows(Path(path).expanduser())
+        record, variants = labelled_task(rows)
+        config.optim.batch_size, config.labels.holdout, config.n = batch_size, holdout, record.n
+        config.labels.scheme, config.given = rows[0].text("scheme") or "top_n", frozenset({"n"})
+        check_values(config)
+        outcomes = read_labels(rows, (), variants)
+        data = cls(config, tokenizer, lambda: outcomes, record=record)
+        data._has_test = True
+        return data
+
+    def setup(self, stage: str) -> None:
+        if not self.train:
+            self.val_problems = on_rank_zero(lambda: self.val_problems)  # a budget may have cut rank 0's
+        super().setup(stage)
+
+    def build(self, prepared: Outcomes) -> None:
+        config, record, problems = self.config, self.record, prepared.problems
+        self.outcomes, self.variants = prepared, prepared.variants
+        self._describe(prepared)
+        labels = make_labels(prepared, config.labels.scheme, record.n)
+        rows = np.flatnonzero(np.isfinite(labels.targets).any(axis=1)).tolist()
+        random.Random(config.seed).shuffle(rows)
+        seen_before = record.trained_problems
+        rows.sort(key=lambda row: (problems[row] not in self._first, seen_before.count_among([problems[row]])))
+        is_needed = not self.val_problems or config.labels.scheme == "advantage"
+        count = max(len(self._first), self.held_out_count(len(rows), needed=is_needed))
+        self.held_out, trained = split_off(rows, count, problems.__getitem__)
+        tested, trained = split_off(trained, count * self._has_test, problems.__getitem__)
         if not trained:
-            raise UserError(f"Only {len(labelled)} problems have usable labels, which is too few to train on.")
-        # The held-out labels count too: they rank the variants, and calibrate the scores.
-        self.trained_on = [one.problem.fingerprint for one in prepared]
-        self.trained_on += sorted(self._seen_before.fingerprints.difference(self.trained_on))
-        self.held_out = [problem for problem, _ in held_out]
-        unlabelled = Label([], [0.0] * len(self.variants), [0.0] * len(self.variants))
-        self.train = self._examples(trained)
-        self.val = self._examples([*held_out, *((problem, unlabelled) for problem in self.val_problems)])
+            raise UserError(f"Only {len(rows)} problems have usable labels, which is too few to train on.")
+        # The held-out labels count too: they rank the variants, and tune the policies.
+        self.trained_on = sorted({*record.trained_on, *(problem.fingerprint for problem in problems)})
+        tokens = self.tokenise(record.texts_of([*problems, *self.val_problems]))
+        self._all = [
+            Example(one.id, *rest) for one, *rest in zip(problems, tokens, labels.targets, labels.helpful, strict=False)
+        ]
+        unknown = np.full(len(self.variants), np.nan)
+        pairs = zip(self.val_problems, tokens[len(problems) :], strict=True)
+        self.train, self.val, self.test = (
+            [self._all[row] for row in part] for part in (trained, self.held_out, tested)
+        )
+        self.val = [*self.val, *(Example(problem.id, own, unknown, unknown > 0) for problem, own in pairs)]
 
-    def describe(self, record: ExportRecord) -> None:
-        """Writes into a selector's record what its labels decide."""
-        record.ranking, record.n = self.ranking, self.picks
-        record.strategy = "selector" if self.shares_prompts else "route"
+    def _describe(self, outcomes: Outcomes) -> None:
+        config, record = self.config, self.record
         if not record.prompts:  # in a user's own Trainer, nothing else has described the run
-            task = Task.from_config(self.config, self.variants)
-            describe_run(record, self.config, task, task.check_columns([one.problem for one in self.evidence]))
+            record.task = outcomes.problems[0].kind
+            describe_run(record, config, Task.from_config(config, self.variants), outcomes.problems)
+        shares_prompts = self.variants.can_share_a_prompt and not record.replayed
+        picks = number_of_picks(config.given_n, len(self.variants), shares_prompts)
+        strategy = "selector" if shares_prompts else "route"
+        record.ranking, record.n, record.strategy, record.reads_all = rank_variants(outcomes), picks, strategy, True
+        if config.labels.scheme == "top_n" and picks == len(self.variants):
+            log.warning("With n=%d every variant is in every label, so there is nothing to learn. Lower n.", picks)
+
+    def described(self, record: ExportRecord) -> ExportRecord:
+        """A module's record, with what these labels say of the task."""
+        return replace(self.record, base_model=record.base_model, trained_on=list(self.trained_on))
+
+    def test_dataloader(self) -> DataLoader:
+        return self._loader(self.test or [self._all[row] for row in self.held_out], shuffle=False)
+
+    def predict_dataloader(self) -> DataLoader:
+        """Every labelled problem, in order."""
+        return DataLoader(self._all, self.config.optim.batch_size, collate_fn=self.collate)  # type: ignore[arg-type]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
         return {
             "ids": [example.id for example in examples],
             "inputs": pad_right([example.tokens for example in examples], self.tokenizer.pad_token_id),
-            "targets": torch.tensor([example.label.targets for example in examples]),
-            "weights": torch.tensor([example.label.weights for example in examples]),
+            "targets": torch.tensor(np.array([example.targets for example in examples]), dtype=torch.float32),
+            "helpful": torch.tensor(np.array([example.helpful for example in examples]), dtype=torch.float32),
         }
-
-    def _examples(self, rows: Sequence[tuple[Problem, Label]]) -> list[Example]:
-        tokens = self.tokenise([problem.text for problem, _ in rows])
-        return [Example(problem.id, ids, label) for (problem, label), ids in zip(rows, tokens, strict=True)]

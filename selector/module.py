@@ -4,176 +4,198 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torchmetrics.functional.classification import binary_average_precision, binary_f1_score
-from torchmetrics.functional.retrieval import retrieval_precision
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from callbacks.training.module import ExportableModule
 from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
+from evaluation.goals import Aim
+from generation.exports.record import public_name
 from generation.llm.local.pretrained import load_pretrained
+from generation.outcomes.table import filled
+from generation.selectors.base import load_selector
+from generation.selectors.network import NetworkSelector, earlier_selector, name_outputs
 from generation.tasks.variants import read_variants
-from selector.calibration import Calibration, calibrate
 from selector.data import SelectorData
-from selector.earlier import PROBLEM_TYPE, earlier_selector
+from selector.validation import held_out_scores, tune
 
-DEFAULT_ENCODER = "answerdotai/ModernBERT-base"
-
-
-def weighted_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(logits.float(), targets, weight=weights)
+CONTRAST_WEIGHT = 8.0
 
 
-def label_metrics(logits: Tensor, targets: Tensor, weights: Tensor) -> dict[str, Tensor]:
+def selector_loss(logits: Tensor, targets: Tensor, *, are_rates: bool) -> Tensor:
+    """Binary cross-entropy on the known targets.
+
+    Rates of success mostly say how easy a problem is, which picks no variant. So the squared error in the differences
+    between a problem's variants is added.
+    """
+    known, logits, targets = targets.isfinite(), logits.float(), targets.nan_to_num()
+    loss = binary_cross_entropy_with_logits(logits, targets, weight=known.float())
+    errors = (logits.sigmoid() - targets) * known
+    contrasts = (errors - errors.sum(dim=1, keepdim=True) / known.sum(dim=1, keepdim=True).clamp(min=1)) * known
+    return loss + CONTRAST_WEIGHT * contrasts.square().mean() if are_rates else loss
+
+
+def label_metrics(scores: Tensor, helpful: Tensor, known: Tensor, n: int) -> dict[str, Tensor]:
     """Micro-averaged over the variants that have a label."""
-    scores, helpful, known = logits.sigmoid(), targets > 0.5, weights > 0
-    precisions = [retrieval_precision(*row, top_k=5) for row in zip(scores, helpful, strict=True)]
     average = binary_average_precision(scores[known], helpful[known].int()) if helpful.any() else torch.tensor(0.0)
     return {
-        "loss": weighted_loss(logits, targets, weights),
         "f1": binary_f1_score(scores[known], helpful[known]),
         "average_precision": average,
-        "precision_at_5": torch.stack(precisions).mean(),
+        f"precision_at_{n}": helpful.gather(1, scores.topk(min(n, scores.shape[1])).indices).mean(),
     }
 
 
 class SelectorModule(ExportableModule):
-    """Scores each of `variants`, which are Han's twelve types unless they are given.
-
-    With `cautious`, it starts as the fixed list, and its picks and export are calibrated on held-out labels.
-    """
+    """Scores each of `variants`. Where they are not given, they are those of the data, or else Han's twelve types."""
 
     kind = "selector"
-    prior: Tensor
-    centre: Tensor
-    trust: Tensor
-    support: Tensor
 
     def __init__(
         self,
-        name: str = DEFAULT_ENCODER,
+        name: str = NetworkSelector.default_model,
         *,
         lr: float = 2e-5,
         weight_decay: float = 0.01,
         max_length: int = 512,
         n: int = 5,
-        cautious: bool = False,
         variants: Sequence[str] | None = None,
+        head_lr: float | None = None,
+        warmup: float | None = None,
     ) -> None:
         super().__init__()
-        variants = self.variants = list(variants or read_variants("han"))
         self.save_hyperparameters(logger=False)
-        self.model = load_pretrained(
-            AutoModelForSequenceClassification,
-            name,
-            id2label=dict(enumerate(variants)),
-            label2id={name: index for index, name in enumerate(variants)},
-            problem_type=PROBLEM_TYPE,
-            ignore_mismatched_sizes=True,
-            dtype=torch.float32,  # mixed precision keeps its master weights in float32
-        ).train()
+        self._load(list(variants or read_variants("han")))
         longest = min(max_length, getattr(self.model.config, "max_position_embeddings", max_length))
         self.tokenizer = load_pretrained(AutoTokenizer, name, model_max_length=longest)
-        self.record.n, self._inherited = n, self._inherit_outputs(name)
-        for buffer, shape in (("prior", len(variants)), ("centre", len(variants)), ("trust", ()), ("support", ())):
-            self.register_buffer(buffer, torch.zeros(shape))
-        self._seen: dict[str, dict[tuple[str, bool], Tensor]] = {"train": {}, "val": {}}
+        self.record.n, self.record.base_model, self._follows_data = n, public_name(name), variants is None
+        self._data: SelectorData | None = None
+        self._seen: dict[str, dict[tuple[str, bool], Tensor]] = {"train": {}, "val": {}, "test": {}}
+
+    def _load(self, variants: list[str]) -> None:
+        """From an earlier selector, it takes each variant's output by its name."""
+        name, loader, self.variants = self.hparams["name"], AutoModelForSequenceClassification, variants
+        self.hparams["variants"] = variants
+        # Mixed precision keeps its master weights in float32.
+        options = {"ignore_mismatched_sizes": True, "dtype": torch.float32, **name_outputs(variants)}
+        self.model = load_pretrained(loader, name, **options).train()
+        earlier, self._new_outputs = earlier_selector(name), list(range(len(variants)))
+        if earlier and earlier.record.head == self.record.head:
+            head, theirs = self._head, _last_layer(load_pretrained(loader, name, dtype=torch.float32))
+            head.reset_parameters()
+            for own, other in earlier.columns_of(variants).items():
+                head.weight.data[own], head.bias.data[own] = theirs.weight.data[other], theirs.bias.data[other]
+                self._new_outputs.remove(own)
+
+    @property
+    def _head(self) -> torch.nn.Linear:
+        return _last_layer(self.model)
+
+    @property
+    def _has_rates(self) -> bool:
+        return self._data is not None and self._data.config.labels.scheme == "advantage"
 
     def setup(self, stage: str) -> None:
-        super().setup(stage)
         data = getattr(self.trainer, "datamodule", None)
         if not isinstance(data, SelectorData):
             return
+        if list(data.variants) != self.variants and self._follows_data and stage == "fit":
+            self._load(list(data.variants))
         if list(data.variants) != self.variants:
             raise UserError(f"The labels are for other variants. Make the module with variants={list(data.variants)}.")
-        data.describe(self.record)
-        if self.hparams["cautious"] and not self.prior.any():
-            self.prior.copy_(data.prior)
-            head, new = _head(self.model), [at for at in range(len(self.variants)) if at not in self._inherited]
-            head.weight.data[new], head.bias.data[new] = 0.0, data.prior[new].to(head.bias)
+        if stage == "fit":
+            self._data, self.record, self._follows_data = data, data.described(self.record), False
+        if stage == "fit" and self._has_rates:  # it starts as the fixed list
+            new, self._new_outputs, head = self._new_outputs, [], self._head
+            head.bias.data[new] = (
+                torch.tensor(filled(data.outcomes.rates()).mean(axis=0)).logit(0.01).to(head.bias)[new]
+            )
+            head.weight.data[new] = 0.0
 
-    def _inherit_outputs(self, name: str) -> set[int]:
-        """From an earlier selector, takes each variant's output by its name, and gives the places that got one."""
-        earlier = earlier_selector(name)
-        if earlier is None or earlier.record.head == "linear":
-            return set()
-        columns, head = earlier.columns_of(self.variants), _head(self.model)
-        theirs = _head(load_pretrained(AutoModelForSequenceClassification, name, dtype=torch.float32))
-        head.reset_parameters()
-        for own, other in columns.items():
-            head.weight.data[own], head.bias.data[own] = theirs.weight.data[other], theirs.bias.data[other]
-        return set(columns)
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        if self.hparams["head_lr"] is None:
+            return super().parameter_groups()
+        head = set(self._head.parameters())
+        others = [parameter for parameter in self.parameters() if parameter not in head]
+        return [{"params": others}, {"params": list(self._head.parameters()), "lr": self.hparams["head_lr"]}]
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         return self.model(**inputs).logits
 
     def training_step(self, batch: dict[str, Any], index: int) -> Tensor:
-        logits = self(batch["inputs"])
-        loss = weighted_loss(logits, batch["targets"], batch["weights"])
-        self.log("train/step_loss", loss, prog_bar=True, batch_size=len(logits))
-        self._remember("train", batch, logits)
+        loss = selector_loss(self._step("train", batch), batch["targets"], are_rates=self._has_rates)
+        self.log("train/step_loss", loss, prog_bar=True, batch_size=len(batch["ids"]))
         return loss
 
     def validation_step(self, batch: dict[str, Any], index: int) -> None:
-        self._remember("val", batch, self(batch["inputs"]))
+        self._step("val", batch)
+
+    def test_step(self, batch: dict[str, Any], index: int) -> None:
+        self._step("test", batch)
+
+    def predict_step(self, batch: dict[str, Any], index: int) -> list[dict[str, Any]]:
+        """For each problem, its `id` and the `scores` of its variants."""
+        rows = zip(batch["ids"], self(batch["inputs"]).float().sigmoid().tolist(), strict=True)
+        return [{"id": id, "scores": dict(zip(self.variants, scores, strict=True))} for id, scores in rows]
 
     def on_train_epoch_end(self) -> None:
-        self._log_metrics("train", self._pooled("train")[0])
+        self._log_metrics("train")
 
     def on_validation_epoch_end(self) -> None:
-        labelled = self._pooled("val")[0]
-        self._calibrate(labelled)
-        self._log_metrics("val", labelled)
+        self._log_metrics("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_metrics("test")
 
     def validation_picks(self) -> dict[str, dict[str, float]]:
-        """The scores for each unlabelled validation problem, as the export would give them."""
-        labelled, logits = self._pooled("val")
-        calibration, prior = self._calibrate(labelled), self.prior.cpu()
-        if self.hparams["cautious"]:
-            logits = {id: calibration.apply(row, prior) for id, row in logits.items()}
-        return {id: dict(zip(self.variants, row.sigmoid().tolist(), strict=True)) for id, row in logits.items()}
+        """The scores for each unlabelled validation problem."""
+        rows = {
+            id: row[0].sigmoid() for (id, has_label), row in gather_by_id(self._seen["val"]).items() if not has_label
+        }
+        return {id: dict(zip(self.variants, scores.tolist(), strict=True)) for id, scores in rows.items()}
 
-    def save_model(self, folder: Path) -> None:
-        """Calibration is linear, so it folds into the last layer and the export stays a plain model."""
-        weights = self.model.state_dict()
-        if self.hparams["cautious"]:
-            head = _head(self.model)
-            name = next(name for name, layer in self.model.named_modules() if layer is head)
-            calibration = Calibration(float(self.trust), float(self.support), self.centre)
-            weights[f"{name}.weight"] = calibration.trust * head.weight.data
-            weights[f"{name}.bias"] = calibration.apply(head.bias.data, self.prior)
-        self.model.save_pretrained(folder, state_dict=weights)
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Formats 1 and 2 kept a calibration beside the weights. It is linear, so it folds into the last layer."""
+        super().on_load_checkpoint(checkpoint)
+        weights = checkpoint["state_dict"]
+        prior, centre, trust, _ = (weights.pop(key, None) for key in ("prior", "centre", "trust", "support"))
+        if checkpoint.get("hyper_parameters", {}).get("cautious"):
+            layer = next(name for name, layer in self.named_modules() if layer is self._head)
+            weights[f"{layer}.weight"] = trust * weights[f"{layer}.weight"]
+            weights[f"{layer}.bias"] = prior + trust * (weights[f"{layer}.bias"] - centre)
 
-    def _remember(self, part: str, batch: dict[str, Any], logits: Tensor) -> None:
-        rows = torch.stack([logits.detach().float(), batch["targets"], batch["weights"]], dim=1).cpu()
+    def export(self, folder: str | Path) -> None:
+        """After a `fit`, the held-out labels also tune the export's policies."""
+        super().export(folder)
+        if data := self._data:
+            scores = held_out_scores(load_selector(str(folder)), data.outcomes, data.held_out)
+            is_priced = np.isfinite(data.outcomes.means("dollars")).any(axis=0)[: len(self.variants)].all()
+            tune(self.record, data.outcomes, scores, data.config, Aim("original", "dollars" if is_priced else "tokens"))
+            self.record.save(Path(folder))
+
+    def _step(self, part: str, batch: dict[str, Any]) -> Tensor:
+        logits = self(batch["inputs"])
+        rows = torch.stack([logits.detach().float(), batch["targets"].float(), batch["helpful"].float()], dim=1).cpu()
         # A held-out label and a validation problem come from two files, and may share an id.
-        self._seen[part] |= {(id, bool(row[2].any())): row.clone() for id, row in zip(batch["ids"], rows, strict=True)}
+        for id, row in zip(batch["ids"], rows, strict=True):
+            self._seen[part][id, bool(row[1].isfinite().any())] = row.clone()
+        return logits
 
-    def _pooled(self, part: str) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """Over all ranks: the logits, targets and weights of labelled rows, and the logits of the others by id."""
-        rows = sorted(gather_by_id(self._seen[part]).items())
-        labelled = [row for (_, has_label), row in rows if has_label]
-        columns = list(torch.stack(labelled).unbind(dim=1)) if labelled else []
-        return columns, {id: row[0] for (id, has_label), row in rows if not has_label}
-
-    def _calibrate(self, labelled: list[Tensor]) -> Calibration:
-        calibration = calibrate(*labelled) if labelled else Calibration(0.0, 0.0, self.centre.cpu())
-        self.trust.fill_(calibration.trust)
-        self.support.fill_(calibration.support)
-        self.centre.copy_(calibration.centre)
-        return calibration
-
-    def _log_metrics(self, part: str, labelled: list[Tensor]) -> None:
+    def _log_metrics(self, part: str) -> None:
+        labelled = [row for (_, has_label), row in sorted(gather_by_id(self._seen[part]).items()) if has_label]
         self._seen[part] = {}
         if labelled:
-            metrics = label_metrics(*labelled) | (
-                {"trust": self.trust, "support": self.support} if part == "val" else {}
-            )
+            logits, targets, helpful = torch.stack(labelled).unbind(dim=1)
+            # A variant helps under rates of success where it is above the problem's mean.
+            centred = logits - logits.mean(dim=1, keepdim=True) if self._has_rates else logits
+            metrics = label_metrics(centred.sigmoid(), helpful, targets.isfinite(), self.record.n)
+            metrics["loss"] = selector_loss(logits, targets, are_rates=self._has_rates)
             self.log_agreed({f"{part}/{name}": float(value) for name, value in metrics.items()})
 
 
-def _head(model: torch.nn.Module) -> torch.nn.Linear:
+def _last_layer(model: torch.nn.Module) -> torch.nn.Linear:
     return [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]

@@ -1,8 +1,7 @@
 """The work of selector.pilot: tries the variants on a sample, tests whether they matter, and says what to run next."""
 
-import shlex
 from collections.abc import Mapping, Sequence
-from copy import copy
+from copy import deepcopy
 from itertools import product
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from configs.command import printable
 from configs.schema import Config
 from evaluation import type_effects
+from evaluation.budgeting import fit_to_budget
 from evaluation.statistics import ALPHA, Scores, holm, mean_of
-from generation.exports.describing import public_fields
 from generation.labelling.labeller import shuffled
 from generation.outputs import write_json
 from generation.planning import to_ask_variants
@@ -40,7 +39,7 @@ def run_pilot(config: Config) -> None:
         # A log costs nothing to read, so all of it is used unless a size is set.
         is_free = catalogue.is_replay and "pilot_problems" not in config.given
         sample = shuffled(parts.train, config.seed)[: None if is_free else config.pilot_problems]
-        names = list(dict.fromkeys([*[ORIGINAL] * (catalogue.baseline.method == ORIGINAL), *variants]))
+        names = catalogue.tried_alone
 
         async def trial(job: tuple[Problem, str, int]) -> Attempt:
             attempt = await catalogue.trials.attempt(*job)
@@ -106,22 +105,17 @@ def _advice(p_values: Mapping[str, float]) -> tuple[str, bool]:
 
 
 def _next_command(config: Config, is_worth_training: bool) -> str:
-    has_secret = public_fields(config.solver.extra_body) != config.solver.extra_body
-    typed = [
-        one
-        for one in config.arguments
-        if not one.startswith("pilot_problems=") and not (has_secret and "extra_body" in one)
-    ]
-    is_quick = is_worth_training and config.data.attempts and not any(one.startswith("config=") for one in typed)
-    return shlex.join(
-        ["parasolve", "train" if is_worth_training else "evaluate", *["config=quick"] * bool(is_quick), *typed]
+    is_quick = (
+        is_worth_training and config.data.attempts and not any(one.startswith("config=") for one in config.arguments)
     )
+    command = "train config=quick" if is_quick else "train" if is_worth_training else "evaluate"
+    return f"parasolve {command} {config.command_with(without='pilot_problems=')}"
 
 
 def _estimate_full_run(config: Config, parts: Splits, attempts: Sequence[Attempt]) -> None:
     lengths = [reply.completion_tokens for attempt in attempts for reply in attempt.replies]
-    dry = copy(config)
+    dry = deepcopy(config)
     dry.dry_run = True
     with Runtime(dry) as runtime:
         runtime.models.measured_reply_tokens["solver"] = round(sum(lengths) / max(1, len(lengths)))
-        count_calls(runtime, parts)
+        count_calls(runtime, fit_to_budget(runtime, parts, count_calls)[0])

@@ -5,6 +5,7 @@ from configs.schema import Config
 from generation.outputs import json_line
 from generation.problems.loading import typed_problem
 from generation.problems.parts import load_part
+from generation.selectors.base import load_selector
 from generation.strategies.context import best_types
 from generation.strategies.policy import Policy
 
@@ -12,18 +13,17 @@ KEYS = ["selector", "problem", "data.test", "n"]
 
 
 def main(config: Config) -> None:
-    from generation.strategies.selecting import Selector
-
     if config.problem is None:
         problems = load_part(config.data, "test", need_gold=False)
     else:
-        problems = [typed_problem(config.problem, config.data.kind)]
-    selector = Selector(config.selector or str(config.out_path / "export"))
+        problems = [typed_problem(config.problem, config.data.kind, (), config.columns)]
+    selector = load_selector(config.selector or str(config.out_path / "export"))
     record, n = selector.record, config.given_n or selector.record.n
-    policy = Policy.from_stored(record.policies.get("route", {}))
-    for problem, scores in zip(problems, selector.scores([problem.text for problem in problems]), strict=True):
+    policy = Policy.from_stored(record.policies.get(record.strategy or "selector", {}))
+    for problem, scores in zip(problems, selector.scores(record.texts_of(problems)), strict=True):
         # The order is the one in which the export's own strategy would ask.
-        types = policy.order(scores)[:n] if record.strategy == "route" else best_types(scores, n, record.floor)
+        chances = {name: chance for name, chance in policy.calibrated(scores).items() if name in scores}
+        types = policy.order(scores)[:n] if record.strategy == "route" else best_types(chances, n, record.floor)
         print(json_line({"id": problem.id, "types": types, "scores": scores}))
 
 

@@ -9,7 +9,19 @@ from configs.schema import Config
 DEFAULTS = ["trainer.max_epochs=50"]
 KEYS = [
     *("data.train", "data.val", "data.test", "data.attempts", "out_dir", "dry_run", "overwrite", "variants", "prompt"),
-    *("grader", "labels", "model", "optim", "validation", "trainer", "strategies", "recommend", "budget", "solver"),
+    *(
+        "grader",
+        "labels",
+        "model",
+        "optim",
+        "validation",
+        "trainer",
+        "strategies",
+        "recommend",
+        "goal",
+        "budget",
+        "solver",
+    ),
     "cross_fit",
 ]
 

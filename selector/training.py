@@ -1,124 +1,162 @@
 """The work of selector.train: label, fit, tune, test and publish, or count the calls that this would take."""
 
 import logging
-import random
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 
+import numpy as np
 from lightning.pytorch.utilities import rank_zero_only
 
 from callbacks.training.run import Training
 from configs.errors import UserError
 from configs.schema import Config
-from evaluation.experiment import Experiment, say_what_a_test_can_detect, strategies_to_test
+from evaluation.budgeting import fit_to_budget
+from evaluation.card import write_export
+from evaluation.experiment import Experiment, HeldOut, aim_of, say_what_a_test_can_detect, set_aside, strategies_to_test
+from evaluation.results import Results
 from evaluation.variant_effects import variant_effects
-from generation.exports.record import ExportRecord, UsedProblems
+from generation.exports.record import ExportRecord
 from generation.label import label
-from generation.labelling.evidence import Evidence, rank_variants
 from generation.llm.gpus.needs import ENCODERS
+from generation.outcomes.labels import make_labels, rank_variants
+from generation.outcomes.table import Array, Outcomes
 from generation.planning import to_ask_variants, to_label
-from generation.problems.parts import Splits, hold_out
+from generation.problems.parts import Splits, hold_out, share_of
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.sources import Part
 from generation.runtime import Runtime
+from generation.selectors.base import Selector, load_selector, selector_kind
+from generation.selectors.network import earlier_selector
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
-from generation.strategies.selecting import Selector
-from generation.strategies.trained import KnownScores
-from selector.cross_fitting import CrossFitted, Fold, fit_folds
+from generation.strategies.trained import KnownScores, random_scores
+from selector.cross_fitting import CrossFitted
 from selector.data import SelectorData
-from selector.earlier import earlier_selector, model_source
-from selector.module import DEFAULT_ENCODER, SelectorModule
-from selector.quick import DEFAULT_QUICK_ENCODER, QuickSelector
+from selector.module import SelectorModule
 from selector.validation import (
-    ScoresById,
     choose_floor,
+    held_out_scores,
+    known_scores,
     own_strategy,
     selector_accuracy,
-    tune_policies,
+    tune,
     validation_callback,
 )
 
 log = logging.getLogger("parasolve")
 
 MOST_EPOCHS = 50  # that a dry run counts where the trainer has no limit
+MOST_TO_CHOOSE_ON = 2500  # of a log's training problems
 FOR_A_SMALL_TEST = (
     "With config=quick cross_fit=true, every labelled problem counts in the verdict. Or train nothing, and compare "
     "strategies on all your problems with `parasolve evaluate`."
 )
 
 
-def train(config: Config) -> None:
+def train(config: Config) -> Results | None:
+    """Gives the test's results. There are none in a dry run, without a test, or on a rank above 0."""
+    kind = selector_kind(config.model.head)
     with Training(config, "selector") as training:
-        runtime, parts = training.runtime, training.load_parts(parts_needed(config))
+        runtime, parts, is_first = (
+            training.runtime,
+            training.load_parts(parts_needed(config)),
+            not getattr(rank_zero_only, "rank", 0),
+        )
         check_run(runtime, parts)
+        config.model.name = _model_source(config.model.name or kind.default_model)
+        if not config.dry_run:
+            asking, network = to_ask_variants(runtime), config.model.name if kind.has_epochs else None
+            before = [*to_label(runtime), [ENCODERS]]
+            training.expect(_with_test(config, parts), network, before=before, validation=asking, test=[asking])
+        sets = [parts.train] if config.cross_fit else list(parts)
+        sets, plan = fit_to_budget(runtime, sets, count_calls) if is_first else (sets, [])
         if config.dry_run:
-            count_calls(runtime, parts)
+            count_calls(runtime, sets)
+        elif is_first or kind.has_epochs:  # with no Trainer, one process does it all
+            _fit_and_test(training, kind, _as_parts(sets), plan)
+        return training.results
+
+
+def _fit_and_test(training: Training, kind: type[Selector], parts: Splits, notes: Sequence[str]) -> None:
+    config, runtime, export = training.config, training.runtime, training.folder.export
+    certifying, train = set_aside(config, parts.train)
+    # A log has the validation problems' outcomes for nothing, and they can still choose, by their held-out scores.
+    parts = parts._replace(train=[*train, *(parts.val if config.data.attempts and not config.data.val else ())])
+    record, untrained = training.new_record(config.model.name or "", parts), runtime.catalogue(selector=None)
+    untrained.describe(record)
+    record.head, record.reads_all = config.model.head, True
+    earlier = earlier_selector(config.model.name) if config.model.name else None
+    record.trained_on = seen_before = earlier.record.trained_on if earlier else []
+    aim = aim_of(config, untrained, _with_test(config, parts).test or parts.train)
+
+    def learn(outcomes: Outcomes, record: ExportRecord, scores: Array | None = None) -> Array:
+        """Fits the selector, unless its held-out scores are at hand, and puts what it learned in the record."""
+        if scores is None:
+            targets = make_labels(outcomes, config.labels.scheme, record.n).targets
+            scores = selector.fit(outcomes.problems, targets, config.seed)
+        record.trained_on = sorted({*seen_before, *(problem.fingerprint for problem in outcomes.problems)})
+        record.ranking = list(untrained.ranking.order) if config.fixed_types else rank_variants(outcomes)
+        tune(record, outcomes, scores, config, aim)
+        return scores
+
+    experiment, labelled = Experiment(config, runtime.stages), partial(_outcomes, training, parts, certifying)
+    if kind.has_epochs:
+        if (data := _fit_network(training, parts, record, labelled)) is None:
             return
-        if config.model.head == "linear":
-            _train_quickly(training, parts)
-        else:
-            _train_network(training, parts)
+        outcomes, selector = data.outcomes, load_selector(str(export), runtime.models.encoder_device)
+        selector.record = record
+        scores = learn(outcomes, record, held_out_scores(selector, outcomes, data.held_out))
+    else:
+        selector = kind.start(record, runtime.task.variants.names, config, runtime.models.encoder_device)
+        training.begin()
+        outcomes = labelled()
+        experiment = CrossFitted(runtime, selector, outcomes, learn) if config.cross_fit else experiment
+        scores = learn(outcomes, record)
+        write_export(export, selector.save, record)
+    if _has_floor(config, untrained, parts):
+        by_id = dict(zip((one.id for one in parts.val), selector.scores(record.texts_of(parts.val)), strict=True))
+        record.floor = choose_floor(runtime, by_id, record, parts.val)
+    record.save(export)
+    catalogue = runtime.catalogue(selector=selector)
+    if tested := _with_test(config, parts).test:
+        # Where asking costs nothing or has been paid for, problems with held-out scores help to choose.
+        is_scored = np.isfinite(scores).all(axis=1) & bool(config.data.attempts or config.cross_fit)
+        scored = outcomes.of_rows(np.flatnonzero(is_scored)).problems
+        choosing = [*parts.val, *share_of(scored, MOST_TO_CHOOSE_ON / max(1, len(scored)), "choosing")[0]]
+        chooser = runtime.catalogue(selector=known_scores(outcomes, scores, record, selector))
+        experiment.notes, experiment.variants = [*experiment.notes, *notes], variant_effects(outcomes)
+        parts = parts._replace(train=[], test=tested) if config.cross_fit else parts
+        held_out = HeldOut(list(dict.fromkeys(choosing)), certifying, chooser)
+        training.test(catalogue, _tested(config, catalogue, parts), parts, record, experiment, held_out)
+    else:
+        record.advice = "It is untested. For a recommendation, run `parasolve evaluate` on it with refresh=true."
+        print(f"{catalogue.describe_ranking()} {record.advice}")
+    training.publish(record)
 
 
-def _train_network(training: Training, parts: Splits) -> None:
-    config, runtime = training.config, training.runtime
-    name, cautious = model_source(config.model.name or DEFAULT_ENCODER), config.labels.scheme == "advantage"
-    _expect_models(training, parts, name)
-    module = training.new_module(
-        SelectorModule, name, parts, n=config.n, cautious=cautious, variants=list(runtime.task.variants)
-    )
-    by_solver = config.validation.monitor == "accuracy"
-    data = _data(training, parts, name, module.tokenizer, parts.val if by_solver else [])
-    best = training.fit(module, data, [selector_accuracy(runtime, data)] if by_solver else [])
+def _fit_network(
+    training: Training, parts: Splits, record: ExportRecord, labelled: Callable[[], Outcomes]
+) -> SelectorData | None:
+    """Has Lightning train the network, and exports the best checkpoint. Ranks above 0 get None."""
+    config, by_solver = training.config, training.config.validation.monitor == "accuracy"
+    options = {"variants": list(training.runtime.task.variants), "head_lr": config.optim.head_lr}
+    module = training.new_module(SelectorModule, config.model.name or "", parts, warmup=config.optim.warmup, **options)
+    held_out_first = set(parts.val) & set(parts.train)
+    data = SelectorData(config, module.tokenizer, labelled, parts.val if by_solver else [], record, held_out_first)
+    best = training.fit(module, data, [selector_accuracy(training.runtime, data)] if by_solver else [])
     if best is None:
-        return
+        return None
     data.setup("fit")  # a run that resumes after its training has not read the labels yet
+    record.reads_all = best.record.reads_all  # an earlier release may have begun it
     best.export(training.folder.export)
-    selector = Selector(str(training.folder.export), runtime.models.encoder_device)
-    _tune(training, best.record, data, _scores_by_id(selector, data.held_out))
-    _test_and_publish(training, best.record, selector, data, parts)
+    return data
 
 
-def _train_quickly(training: Training, parts: Splits) -> None:
-    if getattr(rank_zero_only, "rank", 0):  # under a launcher, one process does it all
-        return
-    config, runtime = training.config, training.runtime
-    name = model_source(config.model.name or DEFAULT_QUICK_ENCODER)
-    if config.data.attempts and not config.data.val:
-        # A log has their labels for nothing, and they can still choose a strategy, by their held-out scores.
-        parts = parts._replace(train=[*parts.train, *parts.val])
-        log.info("The validation problems are learned from too, and are scored by a fit that leaves them out.")
-    _expect_models(training, _with_test(config, parts), None)
-    module = training.new_module(
-        QuickSelector, name, parts, variants=list(runtime.task.variants), device=runtime.models.encoder_device
-    )
-    training.begin()
-    data = _data(training, parts, name, module.tokenizer)
-    data.setup("fit")
-    lessons = module.lessons(data)
-    module.head, held_out = lessons.fit()
-    _tune(training, module.record, data, held_out)
-    module.export(training.folder.export)
-    folds = fit_folds(lessons, module.record) if config.cross_fit else []
-    selector = Selector(str(training.folder.export), runtime.models.encoder_device)
-    for problem in set(parts.val).intersection(parts.train):
-        if problem.id in held_out:
-            selector.remember(problem, dict(held_out[problem.id]))
-    _test_and_publish(training, module.record, selector, data, parts, folds)
-
-
-def _expect_models(training: Training, parts: Splits, network: str | None) -> None:
-    asking = to_ask_variants(training.runtime)
-    training.expect(parts, network, before=[*to_label(training.runtime), [ENCODERS]], validation=asking, test=[asking])
-
-
-def _data(
-    training: Training, parts: Splits, name: str, tokenizer: Any, val_problems: Sequence[Problem] = ()
-) -> SelectorData:
-    earlier = earlier_selector(name)
-    seen_before = earlier.record.trained_problems if earlier else UsedProblems()
-    return SelectorData(training.config, tokenizer, lambda: _evidence(training, parts), val_problems, seen_before)
+def _model_source(name: str) -> str:
+    """The name as it is, unless it is the out_dir of a run, which stands for the export in it."""
+    export = Path(name).expanduser() / "export"
+    return str(export) if name and (export / "config.json").is_file() else name
 
 
 def parts_needed(config: Config) -> list[Part]:
@@ -132,13 +170,18 @@ def parts_needed(config: Config) -> list[Part]:
 
 
 def _check_cross_fit(config: Config) -> None:
-    if config.model.head != "linear":
+    if selector_kind(config.model.head).has_epochs:
         raise UserError("cross_fit=true fits the selector many times, so it needs config=quick.")
     if named := [f"data.{part}" for part in ("val", "test") if getattr(config.data, part)]:
         raise UserError(
             f"cross_fit=true tests on data.train itself, so it has no use for {' and '.join(named)}. To count those "
             "problems too, join the files, as in data.train=train.jsonl+test.jsonl."
         )
+
+
+def _as_parts(sets: Sequence[list[Problem]]) -> Splits:
+    """Cross-fitting has only the first."""
+    return Splits(*[*sets, [], []][:3])
 
 
 def _with_test(config: Config, parts: Splits) -> Splits:
@@ -161,30 +204,27 @@ def check_run(runtime: Runtime, parts: Splits) -> None:
         say_what_a_test_can_detect(parts.test, 1 if catalogue.is_replay else runtime.config.runs, instead)
 
 
-def count_calls(runtime: Runtime, parts: Splits) -> None:
+def count_calls(runtime: Runtime, sets: Sequence[list[Problem]]) -> None:
     """The run on a dry runtime. Random scores stand in for a selector that changes its mind at every epoch."""
-    config, record, parts = runtime.config, _untrained_record(runtime), _with_test(runtime.config, parts)
-    record.ranking = rank_variants(label(runtime, parts.train))
-
-    def scores(problem: Problem, epoch: int = 0) -> dict[str, float]:
-        chooser = random.Random(f"{epoch} {problem.text}")
-        return {name: chooser.random() for name in runtime.task.variants}
-
+    config, record, parts = runtime.config, _untrained_record(runtime), _with_test(runtime.config, _as_parts(sets))
+    certifying, train = set_aside(config, parts.train)
+    record.ranking, variants = rank_variants(label(runtime, train)), runtime.task.variants.names
     epochs = epochs if (epochs := config.trainer.get("max_epochs") or 0) > 0 else MOST_EPOCHS
-    by_epoch = [{problem.id: scores(problem, epoch) for problem in parts.val} for epoch in range(epochs)]
-    if config.validation.monitor == "accuracy" and config.model.head != "linear":
+    by_epoch = [{one.id: random_scores(variants, one, epoch) for one in parts.val} for epoch in range(epochs)]
+    if config.validation.monitor == "accuracy" and selector_kind(config.model.head).has_epochs:
         validation_callback(runtime, parts.val, lambda: record).count_calls(by_epoch)
-    catalogue = runtime.catalogue(selector=KnownScores(scores, record))
+    catalogue = runtime.catalogue(selector=KnownScores(partial(random_scores, variants), record))
     if _has_floor(config, catalogue, parts):
         choose_floor(runtime, by_epoch[0], record, parts.val)
     if parts.test:
         with Experiment(config, runtime.stages) as experiment:
-            experiment.run_on_parts(catalogue, _tested(config, catalogue, parts), parts)
+            names, held_out = _tested(config, catalogue, parts), HeldOut(parts.val, certifying)
+            experiment.run_on_parts(catalogue, names, parts._replace(train=[]), held_out)
 
 
 def _untrained_record(runtime: Runtime) -> ExportRecord:
-    catalogue = runtime.catalogue(selector=None)
-    return ExportRecord(n=catalogue.picks, counts=dict(catalogue.all_counts()), ranking=list(catalogue.ranking.order))
+    runtime.catalogue(selector=None).describe(record := ExportRecord())
+    return record
 
 
 def _tested(config: Config, catalogue: Catalogue, parts: Splits) -> list[Name]:
@@ -196,54 +236,19 @@ def _has_floor(config: Config, catalogue: Catalogue, parts: Splits) -> bool:
     return config.labels.scheme == "advantage" and catalogue.shares_prompts and bool(parts.val)
 
 
-def _evidence(training: Training, parts: Splits) -> list[Evidence]:
+def _outcomes(training: Training, parts: Splits, certifying: Sequence[Problem]) -> Outcomes:
     training.check_solver(_with_test(training.config, parts))
-    evidence, data = label(training.runtime, parts.train), training.config.data
+    outcomes, data = label(training.runtime, parts.train), training.config.data
     if not data.labels:
-        return evidence
-    held_out = [*parts.val, *parts.test]
-    # A file of labels may cover held-out problems, and the test set is the same even where this run tests nothing.
+        return outcomes
+    # A file of labels may cover other problems, and the test set is the same even where this run tests nothing.
+    barred = [*parts.val, *parts.test, *certifying]
     if not parts.test and data.train != "sample" and not training.config.cross_fit:
-        held_out += hold_out(parts.train)["test"]
-    texts = {problem.fingerprint for problem in held_out} | {fingerprint(problem.text) for problem in held_out}
-    kept = [one for one in evidence if one.problem.fingerprint not in texts]
-    if len(kept) < len(evidence):
-        log.info(
-            "%d labelled problems are validation or test problems, and are not trained on.", len(evidence) - len(kept)
-        )
-    return kept
-
-
-def _scores_by_id(selector: Selector, problems: Sequence[Problem]) -> ScoresById:
-    return dict(zip((one.id for one in problems), selector.scores([one.text for one in problems]), strict=True))
-
-
-def _tune(training: Training, record: ExportRecord, data: SelectorData, held_out: ScoresById) -> None:
-    record.counts = _untrained_record(training.runtime).counts
-    record.policies = tune_policies(data.evidence, held_out, record.counts)
-
-
-def _test_and_publish(
-    training: Training,
-    record: ExportRecord,
-    selector: Selector,
-    data: SelectorData,
-    parts: Splits,
-    folds: Sequence[Fold] = (),
-) -> None:
-    """Settles how many paraphrases to use, and tests the export as it will be served, or else the folds."""
-    runtime, config, export = training.runtime, training.config, training.folder.export
-    selector.record, parts = record, _with_test(config, parts)
-    catalogue = runtime.catalogue(selector=str(export))
-    catalogue.trained.use("selector", selector)
-    if _has_floor(config, catalogue, parts):
-        record.floor = choose_floor(runtime, _scores_by_id(selector, parts.val), record, parts.val)
-    record.save(export)
-    if parts.test:
-        effects = variant_effects(runtime.task.variants, data.evidence)
-        experiment = CrossFitted(runtime, folds) if folds else None
-        training.test(catalogue, _tested(config, catalogue, parts), parts, record, effects, experiment)
-    else:
-        record.advice = "It is untested. For a recommendation, run `parasolve evaluate` on it with refresh=true."
-        print(f"{catalogue.describe_ranking()} {record.advice}")
-    training.publish(record)
+        barred += hold_out(parts.train)["test"]
+    texts = {problem.fingerprint for problem in barred} | {fingerprint(problem.text) for problem in barred}
+    kept = [row for row, problem in enumerate(outcomes.problems) if problem.fingerprint not in texts]
+    if not kept:
+        raise UserError("Every labelled problem is a validation or test problem, so there is none to train on.")
+    if left_out := len(outcomes.problems) - len(kept):
+        log.info("%d labelled problems are validation or test problems, and are not trained on.", left_out)
+    return outcomes.of_rows(kept)

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from callbacks.solver_accuracy import SolverAccuracy
-from evaluation.statistics import Scores, problem_means
-from evaluation.tuning import tune_cascade, tune_route
-from evaluation.variant_effects import outcome_tables
+from configs.schema import Config
+from evaluation.calibration import calibrated
+from evaluation.goals import Aim
+from evaluation.statistics import Scores, problem_means, unit_numbers
+from evaluation.tuning import tune_policies
 from generation.exports.record import ExportRecord
-from generation.labelling.evidence import Evidence
+from generation.outcomes.table import Array, Outcomes
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
+from generation.selectors.base import Selector
 from generation.strategies.batch import attempt_all
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
+from generation.strategies.policy import Policy
 from generation.strategies.strategy import Strategy
 from generation.strategies.trained import KnownScores
 from selector.data import SelectorData
@@ -41,7 +44,7 @@ def strategy_for(runtime: Runtime, scores: ScoresById, record: ExportRecord) -> 
 def selector_accuracy(runtime: Runtime, data: SelectorData) -> SolverAccuracy:
     """Logs the accuracy with the selector's picks, beside the original's and the fixed choice's."""
     problems = runtime.accept(data.val_problems, "data.val")
-    return validation_callback(runtime, problems, lambda: ExportRecord(n=data.picks, ranking=data.ranking))
+    return validation_callback(runtime, problems, lambda: data.record)
 
 
 def validation_callback(
@@ -62,7 +65,10 @@ def validation_callback(
 
 def choose_floor(runtime: Runtime, scores: ScoresById, record: ExportRecord, problems: Sequence[Problem]) -> float:
     """The highest score floor, and so the fewest paraphrases, that shows no sign of costing accuracy."""
-    picked = np.sort([list(own.values()) for own in scores.values()])[:, -record.n :].ravel()
+    policy = Policy.from_stored(record.policies.get("selector", {}))
+    picked = np.sort([[policy.calibrated(own)[name] for name in own] for own in scores.values()])[
+        :, -record.n :
+    ].ravel()
     # Just above a score, so that rounding on another device moves no pick across the floor.
     floors = [float(np.quantile(picked, 1 - share, method="lower")) + 1e-5 if share else 2.0 for share in KEPT_SHARES]
 
@@ -80,15 +86,32 @@ def choose_floor(runtime: Runtime, scores: ScoresById, record: ExportRecord, pro
     return 0.0
 
 
-def tune_policies(evidence: Sequence[Evidence], scores: ScoresById, counts: Mapping[str, int]) -> dict[str, Any]:
-    """The stored policies of route and the cascades. `scores` are for problems that the selector did not train on."""
-    if any(one.given is not None for one in evidence):
-        return {}  # such labels have no counts to replay
-    rows = {id: [own[name] for name in evidence[0].variants] for id, own in scores.items()}
-    first_trials = outcome_tables(evidence, rows, first_trials=True)
-    policies = {
-        "route": tune_route(outcome_tables(evidence, rows, first_trials=False)),
-        "cascade": tune_cascade(first_trials, counts["cascade"]),
-        "fixed_cascade": tune_cascade(replace(first_trials, scores=None), counts["fixed_cascade"]),
+def held_out_scores(selector: Selector, outcomes: Outcomes, rows: Sequence[int] | Array) -> Array:
+    """Problems by variants: the scores of the rows that the selector was not fitted on, and NaN for the others."""
+    scores = np.full((len(outcomes.problems), len(outcomes.variants)), np.nan)
+    if len(rows):
+        scores[rows] = selector.predict(selector.record.texts_of(outcomes.of_rows(rows).problems))
+    return scores
+
+
+def known_scores(
+    outcomes: Outcomes, scores: Array, record: ExportRecord, others: Selector | None = None
+) -> KnownScores:
+    """A selector that gives these scores where there are any."""
+    known = {
+        (problem.id, problem.text): dict(zip(outcomes.variants, row.tolist(), strict=True))
+        for problem, row in zip(outcomes.problems, scores, strict=True)
+        if np.isfinite(row).all()
     }
-    return {name: policy.to_stored() for name, policy in policies.items()}
+    return KnownScores(lambda problem: known.get((problem.id, problem.text)), record, others)
+
+
+def tune(record: ExportRecord, outcomes: Outcomes, scores: Array, config: Config, aim: Aim) -> None:
+    """Puts into the record the policies that the outcomes and the held-out scores bear out."""
+    counts = {name: record.counts.get(name, len(outcomes.variants)) for name in ("cascade", "fixed_cascade")}
+    policies = tune_policies(outcomes, scores, counts, aim, record.ranking if config.fixed_types else ())
+    if config.labels.scheme == "advantage" and record.strategy == "selector" and np.isfinite(scores).any():
+        # So it departs from the fixed list only as far as that has been seen to help.
+        policy = calibrated(outcomes, scores, unit_numbers(outcomes.problems), aim.cost_unit)
+        policies["selector"] = replace(policy, difficulty_trust=0.0)
+    record.policies = {name: policy.to_stored() for name, policy in policies.items()}

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from benchmarks.report import CHROMIUM, chromium, simulate_attempts, simulate_results
 from configs.loading import load_config
 from evaluation import run
-from evaluation.finding import interval, points
+from evaluation.presenter import interval, points
 from evaluation.report import page as page_module
 from evaluation.report import problems as problems_module
 from evaluation.report.charts import strategy_charts

@@ -1,6 +1,6 @@
 """What every trained model shares: the optimiser, the checkpoint's record, and the export."""
 
-import shutil
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import torch
 from lightning import LightningModule
+from transformers import get_linear_schedule_with_warmup
 
 from callbacks.training.checkpoints import explaining_damage
 from callbacks.training.ranks import gather_by_id
 from configs.errors import UserError
-from evaluation.card import write_card
+from evaluation.card import write_export
 from generation.exports.record import FORMAT, ExportRecord
 from generation.llm.local.pretrained import IGNORED
 from generation.outputs import check_format
@@ -68,11 +69,19 @@ class ExportableModule(LightningModule):
         """For values that are the same on every rank. The maximum tells Lightning so, and rounds nothing."""
         self.log_dict(metrics, sync_dist=True, reduce_fx="max")
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
+
+    def configure_optimizers(self) -> Any:
         # Lightning cannot clip gradients that a fused optimiser unscales for itself.
-        fused = not self.trainer.gradient_clip_val
-        return torch.optim.AdamW(parameters, self.hparams["lr"], weight_decay=self.hparams["weight_decay"], fused=fused)
+        options = {"weight_decay": self.hparams["weight_decay"], "fused": not self.trainer.gradient_clip_val}
+        optimizer = torch.optim.AdamW(self.parameter_groups(), self.hparams["lr"], **options)
+        if self.hparams.get("warmup") is None:
+            return optimizer
+        if not 0 < (steps := self.trainer.estimated_stepping_batches) < math.inf:
+            raise UserError("optim.warmup is a share of all the steps, so it needs trainer.max_epochs or max_steps.")
+        schedule = get_linear_schedule_with_warmup(optimizer, int(self.hparams["warmup"] * steps), int(steps))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["parasolve"] = {"format": FORMAT, **asdict(self.record)}
@@ -83,22 +92,12 @@ class ExportableModule(LightningModule):
 
     def export(self, folder: str | Path) -> None:
         """Writes a plain transformers folder with a model card, whole or not at all."""
-        folder = Path(folder)
-        if folder.exists() and any(folder.iterdir()) and not (folder / "config.json").exists():
-            raise UserError(f"{folder} holds other files than an export. Choose another folder.")
-        partial, replaced = (folder.with_name(f".{folder.name}.{stage}") for stage in ("partial", "replaced"))
-        for left_by_a_kill in (partial, replaced):
-            shutil.rmtree(left_by_a_kill, ignore_errors=True)
-        try:
+
+        def save(partial: Path) -> None:
             self.tokenizer.save_pretrained(partial)
             self.save_model(partial)
-            write_card(partial, self.record)
-            if folder.exists():
-                folder.replace(replaced)  # deleting takes time, in which a kill would leave half an export
-            partial.replace(folder)
-            shutil.rmtree(replaced, ignore_errors=True)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+
+        write_export(Path(folder), save, self.record)
 
     def save_model(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

@@ -22,8 +22,9 @@ from callbacks.training.trainer import build_trainer
 from configs.errors import UserError
 from configs.schema import Config
 from evaluation.card import record_results, write_card
-from evaluation.experiment import Experiment
-from evaluation.results import TrainingSummary, VariantEffect
+from evaluation.experiment import Experiment, HeldOut
+from evaluation.results import Results, TrainingSummary
+from evaluation.serve_command import serve_command
 from evaluation.terminal import present
 from evaluation.tracking import tracked
 from generation.exports.describing import describe_run
@@ -59,6 +60,8 @@ class Training:
         self._cleanup = ExitStack()
         self.runtime = self._cleanup.enter_context(Runtime(config))
         self._wandb_run: Any = None
+        self.results: Results | None = None
+        self._has_epochs = False
 
     def __enter__(self) -> "Training":
         return self
@@ -92,10 +95,10 @@ class Training:
     def new_module(self, kind: Callable[..., Module], name: str, parts: Splits, **options: Any) -> Module:
         optim, length = self.config.optim, self.config.model.max_length
         module = kind(name, lr=optim.lr, weight_decay=optim.weight_decay, max_length=length, **options)
-        module.record = self._new_record(name, parts)
+        module.record = self.new_record(name, parts)
         return module
 
-    def _new_record(self, base_model: str, parts: Splits) -> ExportRecord:
+    def new_record(self, base_model: str, parts: Splits) -> ExportRecord:
         config = self.config
         data = {}
         for part, problems in parts._asdict().items():
@@ -103,7 +106,7 @@ class Training:
                 source = source_of(config.data, part) or f"held out of {public_name(config.data.train)}"  # type: ignore[arg-type]
                 data[part] = f"{public_name(source)}, {len(problems):,} problems"
         if parts.val and set(parts.val) <= set(parts.train):
-            data["val"] += ", which are among the training problems too"
+            data["val"] += ", each scored by a fit that left it out"
         if made_elsewhere := config.data.labels or config.data.pairs:
             data["train"] = public_name(made_elsewhere)
         # Labels or pairs from a file may come without data.train, which is then only the bundled sample.
@@ -111,7 +114,7 @@ class Training:
         kind = problems[0].kind if problems else "math" if config.data.kind == "auto" else config.data.kind
         record = ExportRecord(self._kind, public_name(base_model), n=config.n, task=kind, data=data)
         record.validated_on = [problem.fingerprint for problem in parts.val]
-        describe_run(record, config, self.runtime.task, self.runtime.task.check_columns(problems))
+        describe_run(record, config, self.runtime.task, problems)
         return record
 
     def begin(self) -> None:
@@ -130,6 +133,7 @@ class Training:
     ) -> Module | None:
         """Gives the best model to rank 0, and None to the others, whose work is then done."""
         folder, place = self.folder, self.runtime.models.plan.places.get(TRAINER, Place())
+        self._has_epochs = True
         callbacks = [*callbacks, TakeTurns(self.runtime.stages)] if place.devices else callbacks
         trainer = build_trainer(self.config, callbacks, folder.checkpoints, place.devices, float16_safe=float16_safe)
         if trainer.is_global_zero:
@@ -167,27 +171,31 @@ class Training:
         names: Sequence[Name],
         parts: Splits,
         record: ExportRecord,
-        variants: Sequence[VariantEffect] = (),
         experiment: Experiment | None = None,
+        held_out: HeldOut | None = None,
     ) -> None:
         """Measures the export as evaluation.run would, and puts the results and the recommendation in `record`."""
         config = copy(self.config)
         config.recommend = config.recommend and self._kind in ("selector", "rewriter")  # only these are served
         with experiment or Experiment(config, self.runtime.stages) as experiment:
-            experiment.run_on_parts(catalogue, names, parts)
+            experiment.run_on_parts(catalogue, names, parts, held_out or HeldOut(parts.val))
             if config.dry_run:
                 return
-            results = experiment.results()
+            results = self.results = experiment.results()
             monitor = METRIC if config.validation.monitor == "accuracy" else "val/loss"
-            results.variants = list(variants)
             results.training = TrainingSummary(
                 kind=record.kind,
                 base_model=record.base_model,
                 data=record.data,
                 trained_on=len(record.trained_on),
                 monitor=monitor,
-                curves={} if record.head == "linear" else read_curves(config.out_path),
+                curves=read_curves(config.out_path) if self._has_epochs else {},
             )
+            for chosen in results.recommendations:
+                catalogue.describe(record)
+                chosen.command = serve_command(
+                    f"{self._kind}={self.folder.export}", record, config, catalogue.task.variants
+                )
             present(results, experiment.attempt_rows(), config.out_path, self._wandb_run)
         record_results(record, results)
 
@@ -204,7 +212,7 @@ class Training:
             self.runtime.stages.run(self.runtime.solver.check())
 
     def publish(self, record: ExportRecord) -> None:
-        write_card(self.folder.export, record)
+        write_card(self.folder.export, record, self.results)
         self.folder.mark("finished")
         log.info("The export is %s.", self.folder.export)
         if self._wandb_run is not None:

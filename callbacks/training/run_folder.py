@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,15 +14,15 @@ from filelock import FileLock, Timeout
 
 from configs.errors import UserError
 from configs.schema import Config
+from configs.secrets import public_settings
 from configs.yaml_text import read_yaml
-from generation.exports.describing import public_settings
 from generation.outputs import check_format, write_json
 
 FORMAT = 1
 STATES = ("training", "trained", "finished")
 REPLACE_IT = "Choose another out_dir, or add overwrite=true to replace it."
 # A checkpoint can go on only with the settings that shaped it: these, the task's, and those of the models' replies.
-TRAINING_KEYS = ("seed", "n", "grading", "data", "labels", "pairs", "retrieval", "adapter", "model", "optim")
+TRAINING_KEYS = ("seed", "n", "grading", "data", "labels", "pairs", "retrieval", "adapter", "model", "optim", "goal")
 TASK_KEYS = ("prompt", "variants", "grader", "answer", "columns")
 REPLY_KEYS = ("model", "temperature", "max_tokens", "extra_body")
 
@@ -99,12 +100,18 @@ class RunFolder:
 
 
 def _task_files(config: Config) -> dict[str, str]:
-    """A digest of the user's own variants and grader, since a file can change under the same name."""
+    """A digest of the user's own data, variants and grader, since a file can change under the same name."""
+    paths = {"grader": [config.grader.rpartition(":")[0]]}
+    for key in ("train", "val", "test", "attempts", "labels", "pairs", "paraphrases"):
+        source = getattr(config.data, key) or ""
+        named = source.values() if isinstance(source, dict) else [source, *source.split("+")]
+        paths[f"data.{key}"] = [re.sub(r"\[[-\d: ]*\]$", "", name.strip()) for name in named]
     contents = {}
+    for key, names in paths.items():
+        if files := [path for name in names if (path := Path(name).expanduser()).is_file()]:
+            contents[key] = b"".join(path.read_bytes() for path in dict.fromkeys(files))
     if isinstance(config.variants, str) and (path := Path(config.variants).expanduser()).is_file():
         contents["variants"] = repr(read_yaml(path)).encode()
-    if (path := Path(config.grader.rpartition(":")[0]).expanduser()).is_file():
-        contents["grader"] = path.read_bytes()
     return {key: hashlib.sha256(content).hexdigest() for key, content in contents.items()}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from evaluation.finding import BASELINES, dollars, interval, points, remarks, seconds
+from evaluation.presenter import baseline_in_words, dollars, interval, points, remarks, seconds
 from evaluation.report.charts import training_charts
 from evaluation.report.problems import pack_problems
 from evaluation.report.tables import Scale, arrange_tables
@@ -51,9 +51,11 @@ def _environment() -> Environment:
     environment = Environment(
         loader=FunctionLoader(_asset), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {one.__name__: one for one in (dollars, interval, points, remarks, seconds)}
+    environment.filters |= {
+        one.__name__: one for one in (baseline_in_words, dollars, interval, points, remarks, seconds)
+    }
     environment.filters |= {"commas": "{:,.0f}".format, "percent": "{:.1%}".format}
-    environment.globals |= {"Scale": Scale, "BASELINES": BASELINES, "METHODS": METHODS}
+    environment.globals |= {"Scale": Scale, "METHODS": METHODS}
     return environment
 
 

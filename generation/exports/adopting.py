@@ -4,6 +4,7 @@ An export may come from anyone. Nothing is taken from it that names a file, an a
 """
 
 import logging
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -11,18 +12,21 @@ from typing import Any
 from configs.data import Data
 from configs.errors import UserError
 from configs.loading import changed_role
-from configs.roles import Role, check_role
+from configs.roles import NO_PRICES, Role, check_role
 from configs.schema import Config, Prompt
 from generation.exports.describing import BUILT_IN_GRADERS, describe_role, portable, prompts_hash
-from generation.exports.record import ExportRecord, export_folder, read_record
+from generation.exports.record import ExportRecord, export_folder, public_name, read_recommendation, read_record
 from generation.llm.model import UNKNOWN_SERVER
 from generation.tasks.answers import UNKNOWN_FUNCTION, UNKNOWN_JUDGE
+from generation.tasks.variants import read_variants
 
 log = logging.getLogger("parasolve")
 
 
 def named_record(config: Config) -> ExportRecord | None:
-    """The record of the export that `selector=` or else `rewriter=` names."""
+    """The record that `recommendation=`, or else `selector=` or `rewriter=`, names."""
+    if config.recommendation:
+        return read_recommendation(config.recommendation)
     kind = next((kind for kind in ("selector", "rewriter") if getattr(config, kind)), None)
     return read_record(export_folder(getattr(config, kind), kind), kind) if kind else None
 
@@ -33,8 +37,12 @@ def with_export_task(config: Config) -> Config:
     if record is None:
         return config
     given = config.given
-    if record.variants and "variants" not in given:
-        config.variants = {name: _portable_variant(keys) for name, keys in record.variants.items()}
+    if config.recommendation:
+        for key in record.exports.keys() & {"selector", "rewriter", "lora", "retrievers"} - given:
+            setattr(config, key, record.exports[key])
+    if record.variants and ("variants" not in given or _only_places(config.variants, record)):
+        places = config.variants if "variants" in given else {}
+        config.variants = {name: _portable_variant(keys, places.get(name)) for name, keys in record.variants.items()}
         config.given |= {"variants"}
     texts = {key: str(text) for key in ("system", "user") if (text := record.prompt.get(key)) is not None}
     config.prompt = Prompt(
@@ -53,20 +61,27 @@ def with_export_task(config: Config) -> Config:
     return config
 
 
-def as_measured(config: Config) -> Config:
+def as_measured(config: Config, *, only_answers: bool = True) -> Config:
     """As `with_export_task`, and with the export's models, their sampling and its kind of problems too."""
     record, config = named_record(config), with_export_task(config)
+    goal = config.goal.max_error
+    if only_answers and goal and not (record and record.thresholds and record.max_error <= goal):
+        raise UserError(f"No threshold was chosen for goal.max_error={goal:g}. Give it to `train` or `evaluate` first.")
     if record is None:
         return config
-    own_strategy = record.strategy or record.kind
+    own_strategy = record.strategy or ("recommended" if config.recommendation else record.kind)
     config.strategy = config.strategy or own_strategy
-    if config.strategy == own_strategy and record.recommendation not in (None, own_strategy):
+    if config.strategy == own_strategy != "recommended" and record.recommendation not in (None, own_strategy):
         log.warning(
             "Training recommended %s, not %s. To follow it, add strategy=recommended. %s",
             *(record.recommendation, own_strategy, record.advice),
         )
     roles = {"solver": record.solver}
-    if record.kind == "selector":
+    if "seed" not in config.given:
+        config.seed = record.seed
+    if "verify.regenerations" not in config.given:
+        config.verify.regenerations = min(max(record.regenerations, 0), 99)
+    if record.kind != "rewriter":
         roles |= {"paraphraser": record.paraphraser, "verifier": record.verifier}
         if "verify.judge" not in config.given:
             config.verify.judge = bool(record.verifier)
@@ -76,6 +91,7 @@ def as_measured(config: Config) -> Config:
             setattr(config, name, _adopt(name, getattr(config, name), measured, config.given))
     if "data.kind" not in config.given:
         config.data.kind = record.task
+    warn_if_measured_otherwise(record, config, config.solver)
     return config
 
 
@@ -84,31 +100,66 @@ def file_settings(config: Config) -> Data:
     return config.data if "data.kind" in config.given else replace(config.data, kind="auto")
 
 
-def warn_if_measured_otherwise(record: ExportRecord, solver: Role, prompt: Prompt) -> None:
-    now = {"extra_body": {}, **describe_role(solver)}
-    for key in ("model", "temperature", "max_tokens", "extra_body"):
-        if record.solver.get(key, now[key]) != now[key]:
-            log.warning(
-                "The %s was measured with solver.%s=%s, not %s, and may not help this solver.",
-                *(record.kind, key, record.solver[key], now[key]),
-            )
-    is_same_prompt = all(record.prompt.get(key) == text for key, text in vars(prompt).items())
+def warn_if_measured_otherwise(record: ExportRecord, config: Config, solver: Role) -> None:
+    now, before = {"extra_body": {}, **describe_role(solver)}, {"extra_body": {}, **record.solver}
+    changes = [
+        f"solver.{key}={before[key]}, not {now[key]}"
+        for key in ("model", "temperature", "max_tokens", "extra_body")
+        if record.solver and before.get(key, now[key]) != now[key]
+    ]
+    is_same_prompt = all(record.prompt.get(key) == getattr(config.prompt, key) for key in ("system", "user"))
     if record.prompts not in ("", prompts_hash()) or not (is_same_prompt or record.replayed):
-        log.warning("The %s was measured with another prompt than this run's.", record.kind)
+        changes.append("another prompt than this run's")
+    if not record.replayed and _ways_to_ask(record.variants or "han") != _ways_to_ask(config.variants):
+        changes.append("other variants than this run's")
+    for change in changes:
+        log.warning("The %s was measured with %s, so its figures no longer apply.", record.kind, change)
 
 
-def _portable_variant(keys: Any) -> dict[str, Any]:
+def _ways_to_ask(source: Any) -> dict[str, object]:
+    def changes(solver: Mapping[str, Any]) -> object:
+        return (
+            public_name(str(solver.get("model"))),
+            solver.get("temperature"),
+            portable(solver).get("extra_body") or {},
+        )
+
+    return {
+        name: (one.rewrite, one.system, one.user, changes(one.solver)) for name, one in read_variants(source).items()
+    }
+
+
+def _only_places(variants: Any, record: ExportRecord) -> bool:
+    """Whether the user's variants only say where some of the record's run, as a printed command does."""
+    return isinstance(variants, dict) and all(
+        name in record.variants
+        and isinstance(keys, dict)
+        and list(keys) == ["solver"]
+        and isinstance(keys["solver"], dict)
+        for name, keys in variants.items()
+    )
+
+
+def _portable_variant(keys: Any, place: dict[str, Any] | None) -> dict[str, Any]:
+    """`place` is the user's own, and is added to what the record says."""
     if not isinstance(keys, dict) or not isinstance(keys.get("solver", {}), dict):
         raise UserError("The export's variants are damaged. Export the checkpoint again.")
     # Any other spelling of "solver" would be read as that key too.
-    plain = {key: value for key, value in keys.items() if not isinstance(value, dict)}
-    return plain | ({"solver": portable(keys["solver"])} if "solver" in keys else {})
+    plain, solver = (
+        {key: one for key, one in keys.items() if not isinstance(one, dict)},
+        portable(keys.get("solver", {})),
+    )
+    if place:
+        body = solver.get("extra_body", {}) | place["solver"].get("extra_body", {})
+        plain["recorded_only"], solver = False, solver | place["solver"] | ({"extra_body": body} if body else {})
+    return plain | ({"solver": solver} if solver else {})
 
 
 def _adopt(name: str, role: Role, measured: dict[str, Any], given: frozenset[str]) -> Role:
     changes = {key: value for key, value in portable(measured).items() if f"{name}.{key}" not in given}
-    if role.model != measured.get("model") and f"{name}.model" in given:
-        changes = {key: value for key, value in changes.items() if not key.endswith("_price")}
+    if public_name(role.model) != measured.get("model") and f"{name}.model" in given:
+        changes = {key: value for key, value in changes.items() if key not in NO_PRICES}
+    changes |= {key: getattr(role, key) for key in NO_PRICES if f"{name}.{key}" in given}
     if "backend" in measured and not {f"{name}.model", f"{name}.backend"} & given:
         changes["backend"] = measured["backend"]
     role = changed_role(changed_role(role, changes), {"extra_body": role.extra_body} if role.extra_body else {})

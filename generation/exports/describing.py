@@ -1,15 +1,16 @@
 """Describes a run's task and models for its export, leaving out whatever is private or could do harm."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from configs.roles import Role
+from configs.roles import NO_PRICES, Role
 from configs.schema import Config
+from configs.secrets import public_fields
 from generation.exports.record import ExportRecord, public_name
 from generation.llm.cache import digest
 from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
+from generation.problems.problem import Problem
 from generation.tasks import built_in
 from generation.tasks.answers import UNKNOWN_FUNCTION, UNKNOWN_JUDGE
 from generation.tasks.task import Task
@@ -17,43 +18,8 @@ from generation.tasks.variants import Variant, read_variants
 
 BUILT_IN_GRADERS = ("auto", "math_verify", "contains")
 # The settings of a role that an export may carry. The others say where a model runs, or which key it is sent.
-PORTABLE_KEYS = ("model", "temperature", "max_tokens", "extra_body", "input_price", "output_price")
-PLACE_KEYS = ("backend", "base_url", "api_key_env")
-# Fields of a request that hold a secret, an address, or code for the server to run.
-_PRIVATE_FIELD = re.compile(
-    r"(?:.*[_-])?(?:(?:api)?key|secret|password|auth|authorization|credentials?|headers?|url|api_base|endpoint)"
-    r"|(?:(?:.*[_-])?(?:access|auth|api|hf|bearer|session)[_-]?)?token|chat_template|logits_processors|messages",
-    re.IGNORECASE,
-)
-
-
-def public_settings(settings: Any) -> Any:
-    """A run's settings as they may be stored or sent: each `extra_body` in them has only its public fields."""
-    if isinstance(settings, list):
-        return [public_settings(one) for one in settings]
-    if not isinstance(settings, dict):
-        return settings
-    return {
-        key: public_fields(value) if key == "extra_body" and isinstance(value, dict) else public_settings(value)
-        for key, value in settings.items()
-    }
-
-
-def public_fields(body: Mapping[str, Any]) -> dict[str, Any]:
-    """A request's `extra_body` without the fields, at any depth, that must not travel."""
-
-    def cleaned(value: Any) -> Any:
-        if isinstance(value, list):
-            return [cleaned(inner) for inner in value if not is_address(inner)]
-        return public_fields(value) if isinstance(value, dict) else value
-
-    def is_address(value: Any) -> bool:
-        return isinstance(value, str) and bool(re.match(r"\s*\w+://", value))
-
-    kept = {
-        key: value for key, value in body.items() if not _PRIVATE_FIELD.fullmatch(str(key)) and not is_address(value)
-    }
-    return {key: cleaned(value) for key, value in kept.items()}
+PORTABLE_KEYS = ("model", "temperature", "max_tokens", "extra_body", "send_seed", *NO_PRICES)
+PLACE_KEYS = ("backend", "base_url", "api_key_env", "devices", "vllm_program", "vllm_args")
 
 
 def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,16 +31,18 @@ def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def describe_role(role: Role) -> dict[str, Any]:
-    settings = {key: value for key, value in portable(asdict(role)).items() if value or key == "temperature"}
+    usual = asdict(Role()) | dict.fromkeys(("temperature", "max_tokens"), ...)  # those two are always stated
+    settings = {key: value for key, value in portable(asdict(role)).items() if value != usual[key]}
     own_server = {"own_server": True} if role.base_url else {}
     return {"backend": role.backend, **settings, "model": public_name(role.model), **own_server}
 
 
-def describe_run(record: ExportRecord, config: Config, task: Task, columns: Sequence[str]) -> None:
-    """Puts a run's models and task into the record. `columns` are those that the task's templates use."""
-    record.replayed = config.data.attempts is not None
+def describe_run(record: ExportRecord, config: Config, task: Task, problems: Sequence[Problem]) -> None:
+    """Puts a run's models and task into the record, with the columns of the problems that its templates use."""
+    record.replayed, record.reference = config.data.attempts is not None, config.data.reference
+    record.regenerations = config.verify.regenerations
     is_known = not record.replayed or "solver.model" in config.given
-    rewords = record.kind != "selector" or any(variant.rewrite for variant in task.variants.values())
+    rewords = record.kind == "rewriter" or any(variant.rewrite for variant in task.variants.values())
     record.solver = describe_role(config.solver) if is_known else {}
     record.paraphraser = describe_role(config.paraphraser) if rewords and is_known else {}
     record.verifier = describe_role(config.verifier) if config.verify.judge else {}
@@ -85,7 +53,7 @@ def describe_run(record: ExportRecord, config: Config, task: Task, columns: Sequ
     is_han = list(task.variants.values()) == list(read_variants("han").values())
     record.variants = {} if is_han else {name: _describe_variant(one) for name, one in task.variants.items()}
     record.grading = asdict(task.grading) | {"grader": grader}
-    record.columns = {name: task.columns.get(name) for name in columns}
+    record.columns = {name: task.columns.get(name) for name in task.check_columns(problems)}
     record.prompts = prompts_hash()
 
 

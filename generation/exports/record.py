@@ -10,10 +10,12 @@ from configs.errors import UserError
 from generation.llm.cache import digest
 from generation.outputs import check_format, write_json
 from generation.problems.problem import Problem
+from generation.tasks.templates import fill
 from generation.tasks.variants import read_variants
 
-FORMAT = 2
+FORMAT = 3
 RECORD_FILE = "parasolve.json"
+RECOMMENDATION = "recommendation"  # the kind of record that `evaluate` writes with no model beside it, and its folder
 
 
 class UsedProblems(NamedTuple):
@@ -36,17 +38,23 @@ def _in_format_1(problem: Problem) -> str:
 class ExportRecord:
     """Plain values only, for it also goes into checkpoints. It holds no address, path or key.
 
-    A field that format 1 lacks has a default that means what format 1 did.
+    A field that an earlier format lacks has a default that means what that format did.
     """
 
     kind: str = "selector"
     base_model: str = ""
-    head: str = "network"  # or "linear", for a quick selector, whose head is in a file of its own
+    head: str = "network"  # a selector's kind, which is a module of generation.selectors
+    reads_all: bool = False  # a selector reads a problem's options and `columns` too, and not only its text
     n: int = 5  # how many variants a selector picks, or how many examples a retriever finds
     counts: dict[str, int] = field(default_factory=dict)  # the n that each strategy was measured with
     ranking: list[str] = field(default_factory=lambda: read_variants("han").default_ranking)
     floor: float = 0.0  # a variant that scores lower is not picked
     policies: dict[str, Any] = field(default_factory=dict)  # what tuning chose for route and the cascades
+    thresholds: dict[str, float] = field(default_factory=dict)  # by strategy: a less likely answer is handed over
+    max_error: float = 0.0  # the goal that they were chosen for
+    reference: str | None = None  # the variant whose answers stood in for the gold
+    seed: int = 0  # of random choices
+    regenerations: int = 3  # new tries after a paraphrase fails its checks
     strategy: str | None = None  # the one that runs this export unless another is named; unset: its kind
     recommendation: str | None = None  # the strategy to use
     advice: str = ""
@@ -63,6 +71,9 @@ class ExportRecord:
     data: dict[str, str] = field(default_factory=dict)
     finding: str = ""
     results: list[dict[str, Any]] = field(default_factory=list)
+    exports: dict[str, Any] = field(
+        default_factory=dict
+    )  # only in a recommendation: the settings that name its exports
     trained_on: list[str] = field(default_factory=list)
     validated_on: list[str] = field(default_factory=list)
 
@@ -73,6 +84,17 @@ class ExportRecord:
     @property
     def validation_problems(self) -> UsedProblems:
         return UsedProblems(frozenset(self.validated_on))
+
+    def columns_of(self, problem: Problem) -> dict[str, str]:
+        """The text that the prompt shows for each of the problem's columns that it uses."""
+        cells = {name: cell for name, cell in self.columns.items() if cell is not None} | dict(problem.columns)
+        return {name: text for name in self.columns if (text := fill(f"{{{name}}}", {}, cells)) != f"{{{name}}}"}
+
+    def texts_of(self, problems: Iterable[Problem]) -> list[str]:
+        """What a selector reads. The question comes first, since the end of a long text is cut off."""
+        if not self.reads_all:
+            return [problem.text for problem in problems]
+        return ["\n".join([one.text, *one.choices, *self.columns_of(one).values()]) for one in problems]
 
     def save(self, folder: Path) -> None:
         write_json(folder / RECORD_FILE, {"format": FORMAT, **asdict(self)}, keep_previous=False)
@@ -89,6 +111,8 @@ class ExportRecord:
                 raise UserError(
                     f"The export's record is damaged: {name} is {value!r:.40}. Export the checkpoint again."
                 )
+        if not all(isinstance(value, int | float) for value in known.get("thresholds", {}).values()):
+            raise UserError("The export's thresholds are damaged. Export the checkpoint again.")
         return cls(**known)
 
 
@@ -96,7 +120,7 @@ def export_folder(source: str, kind: str) -> Path:
     """A folder, the out_dir that holds one, or a Hub id."""
     path = Path(source).expanduser()
     for folder in (path, path / "export"):
-        if (folder / "config.json").is_file():
+        if (folder / "config.json").is_file() or (folder / RECORD_FILE).is_file():
             return folder
     if path.exists() or source.count("/") != 1 or source.startswith((".", "/", "~")) or path.parent.is_dir():
         raise UserError(f"{kind}={source} is no export. Give the `export` folder of a training run, or a Hub id.")
@@ -124,6 +148,15 @@ def read_record(folder: Path, kind: str) -> ExportRecord:
     if stored.get("kind") != kind:
         raise UserError(f"{folder} holds a {stored.get('kind')}, not a {kind}.")
     return ExportRecord.from_stored(stored)
+
+
+def read_recommendation(source: str) -> ExportRecord:
+    """`source` is the folder that `evaluate` wrote, or its out_dir."""
+    path = Path(source).expanduser()
+    for folder in (path / RECOMMENDATION, path):
+        if (folder / RECORD_FILE).is_file():
+            return read_record(folder, RECOMMENDATION)
+    raise UserError(f"recommendation={source} holds none. Give the out_dir of `parasolve evaluate`.")
 
 
 def public_name(source: str) -> str:

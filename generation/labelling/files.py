@@ -2,82 +2,152 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from configs.errors import UserError
-from generation.labelling.evidence import Evidence, rank_variants
-from generation.labelling.labels import make_label
+from generation.exports.describing import prompts_hash
+from generation.exports.record import ExportRecord
+from generation.outcomes.labels import advantages, best_first, make_labels
+from generation.outcomes.table import CELL, Outcomes
 from generation.outputs import OutputFolder, check_format
 from generation.problems.problem import Problem
 from generation.problems.rows import Row
 from generation.problems.tables import read_rows
-from generation.tasks.variants import ORIGINAL, Variants
+from generation.tasks.variants import ORIGINAL, Variants, read_variants
 
 log = logging.getLogger("parasolve")
 
 FORMAT = 1
+MOST_TRIALS = 1000
 
 
-def save_labels(out: OutputFolder, evidence: Sequence[Evidence], scheme: str, n: int) -> None:
-    ranking = rank_variants(evidence)
-
-    def row(one: Evidence) -> dict[str, Any]:
-        label = make_label(one, scheme, n, ranking)
-        return {
-            "format": FORMAT,
-            "id": one.problem.id,
-            "problem": one.problem.text,
-            "subject": one.problem.subject,
-            "scheme": scheme,
-            "labels": label.types,
-            "targets": [round(target, 4) for target in label.targets],
-            "correct": one.correct,
-            "trials": one.trials,
-            "leaks": one.leaks,
-        }
-
-    about = f"labels for {len(evidence)} problems, whose best variants are, in order, {', '.join(ranking[:5])},"
-    out.write_rows("labels.jsonl", map(row, evidence), about)
-    if leaks := sum(len(one.leaks) for one in evidence):
+def save_labels(out: OutputFolder, outcomes: Outcomes, scheme: str, record: ExportRecord) -> None:
+    """The first row also holds `record`, the task that was labelled, for a selector that is trained from the file."""
+    rows = _rows(outcomes, scheme, record)
+    about = f"labels for {len(outcomes.problems)} problems, whose best variants are {', '.join(record.ranking[:5])},"
+    out.write_rows("labels.jsonl", rows, about)
+    if leaks := outcomes.leaks.sum():
         log.warning("%d paraphrases state the answer when their problem does not; see `leaks` there.", leaks)
 
 
-def read_labels(path: Path, problems: Sequence[Problem], variants: Variants) -> list[Evidence]:
+def _rows(outcomes: Outcomes, scheme: str, record: ExportRecord) -> Iterator[dict[str, Any]]:
+    names, labels = outcomes.columns, make_labels(outcomes, scheme, record.n)
+    # The file has always given an advantage as a target from 0 to 1.
+    targets = np.nan_to_num(advantages(outcomes)) / 2 + 0.5 if scheme == "advantage" else np.nan_to_num(labels.targets)
+    trials, orders = outcomes.trials() * ~outcomes.is_given[:, None], best_first(outcomes)
+    for row, problem in enumerate(outcomes.problems):
+        is_ranked = scheme == "top_n" and not outcomes.is_given[row]
+        tried = {names[at]: outcomes.cells[row, at] for at in np.flatnonzero(trials[row])}
+        yield {
+            "format": FORMAT,
+            "id": problem.id,
+            "problem": problem.text,
+            "subject": problem.subject,
+            "scheme": scheme,
+            "labels": [
+                names[at] for at in (orders[row] if is_ranked else sorted(orders[row])) if labels.helpful[row, at]
+            ],
+            "targets": targets[row].round(4).tolist(),
+            "correct": {name: round(float(np.nansum(cells["correct"]))) for name, cells in tried.items()},
+            "trials": {name: int(trials[row, names.index(name)]) for name in tried},
+            "leaks": [names[at] for at in np.flatnonzero(outcomes.leaks[row])],
+            "group": problem.group,
+            "choices": problem.choices,
+            "columns": record.columns_of(problem),
+            "attempts": {
+                name: [[None if value != value else value for value in cell] for cell in cells.tolist()]
+                for name, cells in tried.items()
+            },
+            **({"task": asdict(record)} if row == 0 else {}),
+        }
+
+
+def label_rows(path: Path) -> list[Row]:
+    if not (rows := read_rows(path, ("id", "problem", "labels"))):
+        raise UserError(f"{path} holds no labels. Add rows, or leave data.labels unset.")
+    return rows
+
+
+def labelled_task(rows: Sequence[Row]) -> tuple[ExportRecord, Variants]:
+    """The task that our own file describes. Another's variants are Han's types, or are known only by their names."""
+    if isinstance(stored := rows[0].get("task"), dict):
+        record = ExportRecord.from_stored(stored)
+        return record, read_variants(record.variants or "han")
+    han, cells = read_variants("han"), [row.get("correct") or row.get("labels") or () for row in rows]
+    names = dict.fromkeys(
+        name for cell in cells if isinstance(cell, dict | list) for name in cell if isinstance(name, str)
+    )
+    if all(name == ORIGINAL or han.match(name) for name in names):
+        return ExportRecord(prompts=prompts_hash()), han
+    variants = {name: {"recorded_only": True} for name in names if name != ORIGINAL}
+    return ExportRecord(n=1, variants=variants, prompts=prompts_hash()), read_variants(variants)
+
+
+def read_labels(rows: Sequence[Row], problems: Sequence[Problem], variants: Variants) -> Outcomes:
     """A row without the problem's text is matched to `problems` by its id."""
     by_id = {problem.id: problem for problem in problems}
-    found: dict[str, Evidence] = {}
-    for row in read_rows(path, ("id", "problem", "labels")):
+    found: dict[str, Problem] = {}
+    for row in rows:
         check_format(row.where, row.get("format"), FORMAT)
         name, text = row.text("id") or row.where, row.text("problem")
         if name in found:
             raise UserError(f"{row.where}: the id {name} has labels already. Keep one row for each problem.")
         if not text and name not in by_id:
             raise UserError(f"{row.where}: no problem in data.train has this id. Set data.train, or add `problem`.")
-        problem = Problem(name, text, subject=row.text("subject")) if text else by_id[name]
-        if name in by_id and by_id[name].text == problem.text:
-            problem = by_id[name]  # with its group, which keeps it on one side of every split
-        found[name] = _evidence(row, problem, variants)
-    if not found:
-        raise UserError(f"{path} holds no labels. Add rows, or leave data.labels unset.")
-    return list(found.values())
+        is_known = name in by_id and text in (None, by_id[name].text)
+        found[name] = by_id[name] if is_known else _problem(row, name, text or "")
+    counts = [_counts(row, variants) for row in rows]
+    stored = [own if isinstance(own := row.get("attempts"), dict) else {} for row in rows]
+    sizes = [tries for own in counts for _, tries in own.values()]
+    sizes += [len(cells) for own in stored for cells in own.values() if isinstance(cells, list)]
+    outcomes = Outcomes.unknown(list(found.values()), variants, max([1, *sizes]))
+    columns = {name: at for at, name in enumerate(outcomes.columns)}
+    for at, row in enumerate(rows):
+        outcomes.leaks[at, [columns[name] for name in _names(row, "leaks", variants)]] = True
+        for name, (right, tries) in counts[at].items():
+            _fill(outcomes.cells[at, columns[name]], right, tries, stored[at].get(name))
+        if not counts[at] and (row.get("labels") or not row.column("correct")):
+            given = _names(row, "labels", variants)
+            outcomes.cells["correct"][at, : len(variants), 0] = [name in given for name in variants]
+            outcomes.is_given[at] = True
+    return outcomes
 
 
-def _evidence(row: Row, problem: Problem, variants: Variants) -> Evidence:
-    evidence = Evidence(problem, variants, leaks=_names(row, "leaks", variants))
-    correct, trials = row.get("correct"), row.get("trials")
-    if isinstance(correct, dict):
-        for wording, count in correct.items():
-            tries = trials.get(wording) if isinstance(trials, dict) else trials
-            if not (isinstance(count, int) and isinstance(tries, int) and 0 <= count <= tries):
-                raise UserError(f"{row.where}: {wording} needs whole numbers, with correct at most trials.")
-            evidence.add(ORIGINAL if wording.lower() == ORIGINAL else variants.find(wording, row.where), count, tries)
-    elif not row.column("labels"):
+def _problem(row: Row, name: str, text: str) -> Problem:
+    problem = Problem(name, text, subject=row.text("subject"), group=row.text("group"))
+    choices, columns = row.get("choices"), row.get("columns")
+    problem = replace(problem, choices=tuple(map(str, choices))) if isinstance(choices, list) else problem
+    return replace(problem, columns=columns) if isinstance(columns, dict) else problem
+
+
+def _counts(row: Row, variants: Variants) -> dict[str, tuple[int, int]]:
+    """The right answers and the trials of each variant, where the row has them."""
+    correct, trials, counts = row.get("correct"), row.get("trials"), {}
+    if not isinstance(correct, dict) and not row.column("labels"):
         raise UserError(f"{row.where}: give labels (such as SBS, TW), or correct and trials for each variant.")
-    elif row.get("labels") or not row.column("correct"):
-        evidence.given = _names(row, "labels", variants)
-    return evidence
+    for name, right in correct.items() if isinstance(correct, dict) else ():
+        tries = trials.get(name) if isinstance(trials, dict) else trials
+        if not (isinstance(right, int) and isinstance(tries, int) and 0 <= right <= tries <= MOST_TRIALS):
+            raise UserError(f"{row.where}: {name} needs whole numbers to {MOST_TRIALS}, with correct at most trials.")
+        counts[ORIGINAL if name.lower() == ORIGINAL else variants.find(name, row.where)] = right, tries
+    return counts
+
+
+def _fill(cells: np.ndarray, right: int, tries: int, stored: Any) -> None:
+    """The attempts one by one where the file has them and its counts agree, and otherwise only the counts."""
+    try:
+        attempts = np.array([tuple(cell) for cell in stored], CELL)
+    except (TypeError, ValueError, OverflowError):
+        attempts = np.array([], CELL)
+    if (np.nansum(attempts["correct"]), np.isfinite(attempts["correct"]).sum()) == (right, tries):
+        cells[: len(attempts)] = attempts
+    else:
+        cells["correct"][:tries] = right / max(tries, 1)  # which of them were right is unknown
 
 
 def _names(row: Row, column: str, variants: Variants) -> list[str]:

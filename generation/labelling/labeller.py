@@ -1,4 +1,4 @@
-"""Gathers evidence: has the solver try each variant on each problem, and counts what it gets right."""
+"""Fills the table of outcomes: has the solver, or its log, try each variant on each problem."""
 
 import asyncio
 import logging
@@ -6,13 +6,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from configs.errors import UserError
-from generation.labelling.evidence import Evidence
 from generation.labelling.spending import PROBE, Job, spend
 from generation.llm.stages import Stages
+from generation.outcomes.table import Outcomes, answer_number
 from generation.problems.problem import Problem
 from generation.strategies.trials import Trials
-from generation.tasks.variants import ORIGINAL, Variants
+from generation.tasks.variants import Variants
 
 log = logging.getLogger("parasolve")
 
@@ -23,36 +25,44 @@ class Labeller:
     trials: Trials
     variants: Variants
 
-    @property
-    def with_original(self) -> list[str]:
-        return list(dict.fromkeys([ORIGINAL, *self.variants]))
-
-    def try_all(self, stage: str, problems: Sequence[Problem], names: Sequence[str]) -> list[Evidence]:
+    def try_all(self, stage: str, problems: Sequence[Problem], names: Sequence[str]) -> Outcomes:
         """Gives each of the named variants all its trials on every problem."""
-        trials = [(name, number) for name in names for number in range(self.trials.count)]
-        evidence = [Evidence(problem, self.variants) for problem in problems]
-        self.stages.map(stage, lambda one: self._add_trials(one, trials), evidence, len(trials))
-        return evidence
+        outcomes = Outcomes.unknown(problems, self.variants, self.trials.count)
+        jobs = [Job(row, names, range(self.trials.count)) for row in range(len(problems))]
+        self.stages.map(stage, lambda job: self._try(outcomes, job), jobs, len(names) * self.trials.count)
+        return outcomes
 
-    def try_as_needed(self, problems: Sequence[Problem], most_calls: int | None) -> list[Evidence]:
-        """Spends calls where variants disagree, taking the problems in their order. Those not reached are left out."""
+    def try_as_needed(self, problems: Sequence[Problem], most_calls: int | None) -> Outcomes:
+        """Spends calls where variants disagree, taking the problems in their order."""
         affordable(most_calls, 1, len(self.variants))
-        evidence = [Evidence(problem, self.variants) for problem in problems]
+        outcomes = Outcomes.unknown(problems, self.variants, self.trials.count)
+        spend(
+            outcomes,
+            lambda jobs: self.stages.map("label", lambda job: self._try(outcomes, job), jobs, PROBE),
+            most_calls,
+        )
+        if (tried := outcomes.trials().any(axis=1).sum()) < len(problems):
+            log.warning("%d of %d problems were labelled; labels.max_calls=%s.", tried, len(problems), most_calls)
+        return outcomes
 
-        def run(jobs: list[Job]) -> None:
-            trials = [(one, [(name, number) for name in names]) for one, names, number in jobs]
-            self.stages.map("label", lambda job: self._add_trials(*job), trials, PROBE)
-
-        spend(evidence, run, most_calls, self.trials.count)
-        tried = [one for one in evidence if one.trials]
-        if len(tried) < len(problems):
-            log.warning("%d of %d problems were labelled; labels.max_calls=%s.", len(tried), len(problems), most_calls)
-        return tried
-
-    async def _add_trials(self, evidence: Evidence, trials: Sequence[tuple[str, int]]) -> None:
-        attempts = await asyncio.gather(*(self.trials.attempt(evidence.problem, *trial) for trial in trials))
-        for (name, _), attempt in zip(trials, attempts, strict=True):
-            evidence.add_attempt(name, attempt)
+    async def _try(self, outcomes: Outcomes, job: Job) -> None:
+        columns, trials = outcomes.columns, [(name, number) for name in job.variants for number in job.trials]
+        attempts = await asyncio.gather(*(self.trials.attempt(outcomes.problems[job.row], *one) for one in trials))
+        for at, ((name, number), attempt) in enumerate(zip(trials, attempts, strict=True)):
+            if attempt.correct is None:
+                continue
+            reply, usage, column = attempt.replies[0], attempt.usage, columns.index(name)
+            outcomes.leaks[job.row, column] |= not number and attempt.leaked
+            outcomes.cells[job.row, column, number] = (
+                # In a dry run the variants disagree on every problem, so that the count of calls is a bound.
+                at // len(job.trials) % 2 if reply.is_placeholder else attempt.correct,
+                answer_number(attempt.answer),
+                usage.tokens or np.nan,
+                usage.dollars or np.nan,
+                reply.completion_tokens,
+                reply.cut_off,
+                job.is_follow_up,
+            )
 
 
 def shuffled(problems: Sequence[Problem], seed: int) -> list[Problem]:

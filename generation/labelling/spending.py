@@ -3,50 +3,60 @@
 import math
 import random
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from generation.labelling.evidence import Evidence
+import numpy as np
+
+from generation.outcomes.table import Outcomes
 
 PROBE = 4  # variants that are tried before a problem may be left
 
-# One trial of some variants on one problem: its evidence, their names and the number of the trial.
-Job = tuple[Evidence, Sequence[str], int]
+
+class Job(NamedTuple):
+    """Some trials of some variants, on the problem in one row of the outcomes."""
+
+    row: int
+    variants: Sequence[str]
+    trials: Sequence[int] = (0,)
+    is_follow_up: bool = False
 
 
-def spend(
-    evidence: Sequence[Evidence], run: Callable[[list[Job]], None], most_calls: int | None, most_trials: int
-) -> None:
+def spend(outcomes: Outcomes, run: Callable[[list[Job]], object], most_calls: int | None) -> None:
     """New problems first, then more trials where variants disagree, and last the problems that were left early.
 
-    `run` makes the calls and adds their outcomes to the evidence. Cached calls count too, so a rerun is the same.
+    `run` makes the calls and fills in their outcomes. Cached calls count too, so a rerun is the same.
     """
-    names = evidence[0].variants.names
+    names, count = outcomes.variants.names, len(outcomes.problems)
     left = math.inf if most_calls is None else most_calls
+    # In a random order, so that leaving a problem early favours no variant.
+    orders = [random.Random(problem.text).sample(names, len(names)) for problem in outcomes.problems]
 
     def afford(jobs: list[Job]) -> None:
         nonlocal left
         chosen = []
         for job in jobs:
-            if 0 < len(job[1]) <= left:
-                left -= len(job[1])
+            if 0 < len(job.variants) <= left:
+                left -= len(job.variants)
                 chosen.append(job)
         if chosen:
             run(chosen)
 
-    seen, left_early = 0, []
-    while seen < len(evidence) and left >= len(names):
+    def finish(rows: Sequence[int]) -> None:
+        afford([Job(row, orders[row][PROBE:], is_follow_up=True) for row in rows])
+
+    seen, left_early = 0, list[int]()
+    while seen < count and left >= len(names):
         # Only as many as could all be finished; what they do not use goes to the next round.
-        fresh = evidence[seen : seen + int(min(len(evidence), left / len(names)))]
+        fresh = np.arange(seen, min(count, seen + int(min(count, left / len(names)))))
         seen += len(fresh)
-        afford([(one, _order(one)[:PROBE], 0) for one in fresh])
-        left_early += [one for one in fresh if one.is_uniform and len(one.tried) > 1]
-        afford([(one, _order(one)[PROBE:], 0) for one in fresh if not one.is_uniform or len(one.tried) <= 1])
-    for trial in range(1, most_trials):
-        telling = sorted((one for one in evidence[:seen] if not one.is_uniform), key=lambda one: -one.variance)
-        afford([(one, names, trial) for one in telling])
+        afford([Job(row, orders[row][:PROBE]) for row in fresh])
+        probed = outcomes.of_rows(fresh)
+        is_settled = (probed.disagreement() == 0) & (probed.trials().sum(axis=1) > 1)
+        left_early += fresh[is_settled].tolist()
+        finish(fresh[~is_settled].tolist())
+    for trial in range(1, outcomes.cells.shape[2]):
+        disagreement = outcomes.disagreement()
+        rows = np.argsort(-disagreement, kind="stable")[: np.count_nonzero(disagreement)]
+        afford([Job(row, names, [trial], is_follow_up=True) for row in rows])
     if most_calls is not None:
-        afford([(one, _order(one)[PROBE:], 0) for one in left_early])
-
-
-def _order(evidence: Evidence) -> list[str]:
-    """The variants in a random order, so that leaving a problem early favours none of them."""
-    return random.Random(evidence.problem.text).sample(evidence.variants.names, len(evidence.variants))
+        finish(left_early)

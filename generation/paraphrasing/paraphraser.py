@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from configs.errors import UserError
+from configs.roles import Role
 from generation.grading.extract import without_thinking
 from generation.llm.chat import CallFailed, Expected, Message, Reply
 from generation.llm.model import LanguageModel
@@ -56,6 +57,11 @@ class Paraphraser:
                 raise UserError(
                     f"The variant {variant.name} has no check {unknown[0]}. Use any of: {', '.join(CHECKS)}."
                 )
+
+    @property
+    def paid_roles(self) -> list[Role]:
+        """The models whose tokens a paraphrase costs. Where a file supplies the paraphrases, that is only the judge."""
+        return [model.role for model in (None if self.supplied.has_file else self.writer, self.judge) if model]
 
     async def paraphrase(self, problem: Problem, name: str) -> Paraphrase:
         return (await self.several(problem, name, 1))[0]

@@ -19,7 +19,8 @@ TEXT_COLUMNS = ("paraphrase", "text")
 class Supplied:
     """Rows are matched to a problem by its text where they have it, since ids repeat from file to file."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_file: bool = False) -> None:
+        self.has_file = has_file
         self._by_text: dict[tuple[str, str], list[Paraphrase]] = defaultdict(list)
         self._by_id: dict[tuple[str, str], list[Paraphrase]] = defaultdict(list)
         self._text_of_id: dict[str, str] = {}
@@ -46,7 +47,7 @@ def supplied_paraphrases(
     variants: Variants, reviews: Path | None, file: str | None, bundled: Iterable[tuple[str, str, str]] = ()
 ) -> Supplied:
     """The first source that has a variant's paraphrase for a problem wins."""
-    supplied = Supplied()
+    supplied = Supplied(has_file=bool(file))
     for review in read_reviews(reviews, variants):
         supplied.add(review.paraphrase, text=review.problem)
     for row in read_rows(Path(file).expanduser(), ("id", "problem", "type", "variant")) if file else ():

@@ -36,7 +36,7 @@ class Splits(NamedTuple):
 @reading_once()
 def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Splits:
     """A part that is needed and not named is held out of data.train, the same way for every command and seed."""
-    need_gold = data.attempts is None  # a log may have verdicts of its own
+    need_gold = data.needs_gold
     train = load_part(data, "train", need_gold=need_gold)
     held_out = hold_out(train) if any(not source_of(data, part) for part in needed) else {}
     found: dict[str, list[Problem]] = {"val": [], "test": []}
@@ -95,6 +95,13 @@ def split_off(
             break
         taken.update(indices)
     return [items[index] for index in sorted(taken)], [item for index, item in enumerate(items) if index not in taken]
+
+
+def share_of(problems: Sequence[Problem], share: float, purpose: str) -> tuple[list[Problem], list[Problem]]:
+    """About that share of the problems, drawn the same way in every run, and the rest."""
+    ordered = sorted(problems, key=lambda one: random.Random(f"{purpose} {one.group or one.text}").random())
+    first = set(split_off(ordered, int(share * len(ordered)), lambda problem: problem)[0]) if share else set()
+    return [one for one in problems if one in first], [one for one in problems if one not in first]
 
 
 def unrelated(problems: Sequence[Problem], others: Sequence[Problem]) -> list[Problem]:

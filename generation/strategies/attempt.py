@@ -1,6 +1,6 @@
 """The records of a strategy's work on one problem: its plan, the solver's responses, and the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -8,8 +8,10 @@ from generation.llm.chat import Message, Reply, Usage
 from generation.paraphrasing.leaks import leaks_answer
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
 from generation.problems.problem import Problem
-from generation.strategies.policy import StopRule
+from generation.strategies.policy import UNTUNED, Policy, StopRule
 from generation.tasks.variants import ORIGINAL
+
+NOT_RECORDED = "the log has no such attempt"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +32,9 @@ class Plan:
     questions: Sequence[Question]
     paraphrases: Sequence[Paraphrase] = ()  # written for the plan itself, those with a fault included
     rule: StopRule | None = None
-    weights: Sequence[float] = ()  # of each question's vote; without them all are equal
+    policy: Policy = UNTUNED  # which estimates how likely each answer is
+    chances: Mapping[str, float] = field(default_factory=dict)  # of each variant being right, before any call
+    is_cascade: bool = False  # the likeliest answer wins, and not the commonest
     falls_back: bool = True  # to the original, if every question's rewording fails its checks
     earlier_turns: Sequence[Message] = ()  # before each question: a conversation, or solved examples
 
@@ -71,10 +75,7 @@ class Attempt:
     cost: Cost = field(default_factory=Cost)  # paraphrasing included, and the time along the longest chain of calls
     probability: float | None = None  # the estimated chance that the answer is right, where one was fitted
     abstained: bool = False  # that chance is under the threshold, so the question is to be handed over
-
-    @property
-    def weights(self) -> Sequence[float]:
-        return [*self.plan.weights, *[1.0] * (len(self.questions) - len(self.plan.weights))]
+    stand_in: str | None = None  # the reference's answer, for a problem that has no gold
 
     @property
     def chosen(self) -> Response:
@@ -114,10 +115,12 @@ class Attempt:
 
     @property
     def trouble(self) -> float:
-        """The share of its calls that failed or were retried. It is 1 where the grader could give no verdict."""
-        if self.failure and (self.failed_calls or self.winner is not None):
+        """The share of its calls that failed, were retried or are missing from a log. It is 1 with no verdict."""
+        missing = sum(one.failure == NOT_RECORDED for one in self.responses)
+        if self.failure and (self.failed_calls or missing or self.winner is not None):
             return 1.0
-        return sum(one.call_failed or one.was_retried for one in self.responses) / max(1, self.calls)
+        troubled = sum(one.call_failed or one.was_retried for one in self.responses)
+        return (troubled + missing) / max(1, self.calls + missing)
 
     @property
     def agreeing(self) -> int:
@@ -125,8 +128,8 @@ class Attempt:
 
     @property
     def confidence(self) -> float | None:
-        """The share of a vote's calls that gave its answer. A strategy that asks one question has none."""
-        return self.agreeing / self.calls if len(self.plan.questions) > 1 and self.calls else None
+        """The share of its calls that gave its answer. One call has none."""
+        return self.agreeing / self.calls if self.calls > 1 else None
 
     @property
     def variants(self) -> list[str]:
@@ -156,6 +159,9 @@ class Attempt:
         return {
             "answer": self.answer,
             "confidence": self.confidence,
+            "probability": self.probability,
+            "abstained": self.abstained,
+            "model": self.chosen.model or None,
             "variants": self.variants,
             "paraphrases": [{"type": one.type, "text": one.text, "fault": one.fault} for one in self.paraphrases],
             "replies": [reply.text for reply in self.replies],

@@ -1,12 +1,12 @@
 """Builds strategies from their names, for one task and one solver, and says which of them can run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from configs.errors import UserError
-from configs.roles import Role
+from configs.roles import NO_PRICES, Role
 from generation.exports.record import ExportRecord, UsedProblems
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.problems.problem import Kind, Problem
@@ -14,7 +14,7 @@ from generation.strategies.attempt import Plan
 from generation.strategies.context import Context
 from generation.strategies.methods import METHODS
 from generation.strategies.names import RECOMMENDED, Name, read_names
-from generation.strategies.policy import Policy
+from generation.strategies.policy import UNTUNED, Policy, StopRule
 from generation.strategies.recorded import RecordedResponder
 from generation.strategies.responder import LiveResponder
 from generation.strategies.strategy import Planner, Strategy
@@ -34,7 +34,6 @@ class Ranking(NamedTuple):
     order: Sequence[str]
     origin: str  # for a note to the reader, as in "ranked on 500 problems"
     chosen_on: UsedProblems = UsedProblems()
-    cascade: Policy = Policy()  # the fixed cascade's, tuned on the same problems
 
 
 @dataclass
@@ -51,6 +50,7 @@ class Catalogue:
     n: int | None = None
     fixed_types: Sequence[str] = ()
     seed: int = 0
+    stored: ExportRecord | None = None  # a recommendation that `evaluate` wrote
     other: "Catalogue | None" = field(default=None, repr=False)  # the same, with a second selector
 
     @cached_property
@@ -60,13 +60,40 @@ class Catalogue:
         if self.fixed_types:
             named = [variants.find(text, "fixed_types") for text in self.fixed_types]
             return Ranking(list(dict.fromkeys([*named, *variants.default_ranking])), "from fixed_types")
-        if record := self._selector_record:
+        if record := self.record:
             known = [name for name in record.ranking if name in variants]
             order = list(dict.fromkeys([*known, *variants.default_ranking]))
-            policy = _stored_policy(record, "fixed_cascade") if set(record.ranking) == set(variants) else Policy()
-            return Ranking(order, "from the selector's training", record.trained_problems, policy)
+            return Ranking(order, f"from the {record.kind}'s training", record.trained_problems)
         ranked = "Han et al.'s" if variants.has_ranks else "in the order in which the variants are defined"
         return Ranking(variants.default_ranking, f"{ranked}; set data.val to rank your own")
+
+    @cached_property
+    def policies(self) -> dict[str, Policy]:
+        """What tuning chose for each strategy that runs a selector, and for `fixed_cascade`, which the rest share."""
+        stored = self.record.policies if self.record else {}
+        policies = {name: Policy.from_stored(one) for name, one in stored.items()}
+        fixed = policies.pop("fixed_cascade", UNTUNED)
+        if self.record and set(self.record.ranking) == set(self.task.variants):
+            if self.fixed_types and fixed.sequence != (order := list(self.ranking.order)):
+                fixed = Policy(StopRule(), fixed.profiles, sequence=order, estimate=fixed.estimate)
+            policies["fixed_cascade"] = fixed
+        return policies
+
+    @cached_property
+    def thresholds(self) -> dict[str, float]:
+        """By a strategy's full name, the lowest chance of being right at which it answers."""
+        return dict(self.record.thresholds) if self.record else {}
+
+    @property
+    def record(self) -> ExportRecord | None:
+        """What was measured before: a stored recommendation, or else an export."""
+        records = (self.trained.record(kind) for kind in ("selector", "rewriter") if self.trained.has(kind))
+        return self.stored or next((one for one in records if one.kind == "selector" or one.counts), None)
+
+    @property
+    def tried_alone(self) -> list[str]:
+        """The variants, after the original where that is the baseline."""
+        return list(dict.fromkeys([*[ORIGINAL] * (self.baseline.method == ORIGINAL), *self.task.variants]))
 
     @property
     def is_replay(self) -> bool:
@@ -79,6 +106,8 @@ class Catalogue:
 
     @property
     def baseline(self) -> Name:
+        if reference := self.trials.reference:
+            return Name("original") if reference == ORIGINAL else Name("variant", reference)
         lacks_original = isinstance(self.responder, RecordedResponder) and not self.responder.log.samples(ORIGINAL)
         return Name("best_variant" if lacks_original else "original")
 
@@ -86,6 +115,29 @@ class Catalogue:
     def picks(self) -> int:
         """How many variants a selector picks for a problem."""
         return self.count(Name("selector")) or 1
+
+    def cost_unit(self, problems: Sequence[Problem]) -> str:
+        """Dollars where every model in play has a price, and otherwise tokens, or calls where a log records none."""
+        roles = [self.responder.roles[name] for name in self.tried_alone]
+        if isinstance(self.responder, LiveResponder):
+            if any(variant.rewrite for variant in self.task.variants.values()):
+                roles += self.paraphraser().paid_roles
+            return "dollars" if all(role.is_priced for role in roles) else "tokens"
+        log = self.responder.log
+        found = [
+            [one for problem in problems[:200] for one in log.of(problem).get(name, ())] for name in self.tried_alone
+        ]
+        has_tokens = [any(one.prompt_tokens or one.completion_tokens for one in own) for own in found]
+        is_priced = [role.is_priced and tokens for role, tokens in zip(roles, has_tokens, strict=True)]
+        if all(priced or any(one.dollars for one in own) for priced, own in zip(is_priced, found, strict=True) if own):
+            return "dollars"
+        return "tokens" if any(has_tokens) else "calls"
+
+    def cost_warnings(self, problems: Sequence[Problem]) -> list[str]:
+        models = {self.responder.roles[name].model for name in self.tried_alone}
+        if len(models) < 2 or self.cost_unit(problems) == "dollars":
+            return []
+        return ["The variants' models differ, and not all have a price, so costs are in tokens, which may mislead."]
 
     def names(self, texts: Sequence[str]) -> list[Name]:
         """The strategies that the texts name, each once."""
@@ -97,7 +149,7 @@ class Catalogue:
         """The n that the strategy uses: the one in its name, the user's, the one it was measured with, or the usual."""
         if name.other and self.other:
             return self.other.count(name._replace(other=False))
-        most, record = name.most_n(self.task.variants), self._selector_record
+        most, record = name.most_n(self.task.variants), self.record
         if name.n or not most:
             return name.n
         if name.type and name.method == "paraphrases_only":
@@ -134,7 +186,7 @@ class Catalogue:
             name
             for name in (Name(method) for method, facts in METHODS.items() if facts.candidate)
             if (name.facts.export is None or self.trained.has(name.facts.export))
-            and not (name.facts.asks == "original" and is_greedy)
+            and not (name.facts.asks == "original" and (is_greedy or self.trials.reference))
             and not (name.facts.asks == "variants" and len(self.task.variants) < 2)
             and not self.obstacle(name, kind)
         ]
@@ -164,13 +216,20 @@ class Catalogue:
         self.check(name, kind)
         facts = name.facts
         context = Context(
-            *(self.count(name) or 1, name.type, self.task.variants, self.ranking.order, self._policy(name)),
+            *(self.count(name) or 1, name.type, self.task.variants, self.ranking.order, self.policy(name)),
             *(self.seed, self.trained, self.trials, self.paraphraser),
         )
         planner: Planner = partial(facts.plan, context)
         if name.retriever:
             planner = partial(self._with_examples, planner, name.retriever)
-        return Strategy(str(name), planner, self._responder_for(name), self.checker, facts.hindsight, facts.any_right)
+        return Strategy(
+            *(str(name), planner, self._responder_for(name), self.checker, facts.hindsight, facts.any_right),
+            threshold=self.thresholds.get(self.full_name(name)),
+            stand_in=self.trials.stand_in if self.trials.reference else None,
+        )
+
+    def full_name(self, name: Name) -> str:
+        return str(name._replace(n=self.count(name)))
 
     def deployed(self, text: str, kind: Kind) -> Strategy:
         """The one strategy that `text` names, for answering new problems."""
@@ -179,7 +238,7 @@ class Catalogue:
             raise UserError(f"strategy={text} names several strategies. Choose one, such as {name}.")
         if name.facts.hindsight:
             raise UserError(f"{name} needs the gold answer, so it can only be evaluated. Choose another strategy.")
-        return self.strategy(name, kind)
+        return replace(self.strategy(name, kind), stand_in=None)
 
     def records(self, name: Name) -> list[ExportRecord]:
         """The records of the exports that the strategy runs."""
@@ -195,13 +254,14 @@ class Catalogue:
             )
         return f"The variants for {self.solver_name}, best first, are {', '.join(order)} ({origin})."
 
-    def all_counts(self) -> Mapping[str, int]:
-        """The n of every strategy that takes one, for an export to record."""
-        return {method: count for method in METHODS if (count := self.count(Name(method)))}
-
-    @property
-    def _selector_record(self) -> ExportRecord | None:
-        return self.trained.record("selector") if self.trained.has("selector") else None
+    def describe(self, record: ExportRecord) -> None:
+        """Writes into a record all that decides the strategies' calls, so that it serves what this one measures."""
+        counts = {method: count for method in METHODS if (count := self.count(Name(method)))}
+        policies = {name: policy.to_stored() for name, policy in self.policies.items()}
+        record.ranking, record.n, record.counts = list(self.ranking.order), self.picks, counts
+        record.policies, record.thresholds, record.seed = policies, dict(self.thresholds), self.seed
+        if record.kind == "selector":
+            record.strategy = "selector" if self.shares_prompts else "route"
 
     def _other(self) -> "Catalogue":
         if self.other is None:
@@ -210,6 +270,7 @@ class Catalogue:
 
     def _recommended(self) -> str:
         records = [self.trained.record(kind) for kind in ("selector", "rewriter") if self.trained.has(kind)]
+        records = [self.stored] if self.stored else records
         if not records or not records[0].recommendation:
             raise UserError(
                 "The strategy recommended needs selector= or rewriter=, an export that holds a recommendation. "
@@ -217,12 +278,10 @@ class Catalogue:
             )
         return records[0].recommendation
 
-    def _policy(self, name: Name) -> Policy:
-        if name.facts.policy is None:
-            return Policy()
-        if name.facts.export is None:
-            return self.ranking.cascade
-        return _stored_policy(self.trained.record("selector"), name.facts.policy)
+    def policy(self, name: Name) -> Policy:
+        if name.retriever or name.facts.hindsight:
+            return UNTUNED  # no outcome was of such a prompt
+        return self.policies.get(name.method if name.facts.export else "fixed_cascade", UNTUNED)
 
     def _responder_for(self, name: Name) -> LiveResponder | RecordedResponder:
         if isinstance(self.responder, RecordedResponder):
@@ -244,12 +303,8 @@ class Catalogue:
 def lora_role(solver: Role, folder: str) -> Role:
     """A LoRA export runs on the solver's backend, or in this process if the solver is somebody's server."""
     if solver.backend == "openai":
-        solver = replace(solver, backend="transformers", base_url=None, input_price=0, output_price=0)
+        solver = replace(solver, backend="transformers", base_url=None, **NO_PRICES)
     return replace(solver, model=folder, cache_id=None)
-
-
-def _stored_policy(record: ExportRecord, name: str) -> Policy:
-    return Policy.from_stored(record.policies.get(name, {}))
 
 
 def number_of_picks(n: int | None, variants: int, shares_prompts: bool) -> int:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.problems.problem import Problem
 from generation.strategies.attempt import Plan, Question
-from generation.strategies.policy import Policy
+from generation.strategies.policy import Policy, StopRule
 from generation.strategies.strategy import together
 from generation.strategies.trained import TrainedModels
 from generation.strategies.trials import Trials
@@ -26,8 +27,16 @@ class Context:
     trials: Trials
     paraphraser: Callable[[], Paraphraser]
 
+    @cached_property
+    def fixed_chances(self) -> dict[str, float]:
+        return self.policy.calibrated(self._ranking_as_scores)
+
+    @cached_property
+    def fixed_order(self) -> list[str]:
+        return self.policy.order(self._ranking_as_scores)
+
     @property
-    def ranking_as_scores(self) -> dict[str, float]:
+    def _ranking_as_scores(self) -> dict[str, float]:
         return {name: 1 - place / len(self.ranking) for place, name in enumerate(self.ranking)}
 
     async def paraphrases(self, problem: Problem, chosen: Sequence[str]) -> list[Paraphrase]:
@@ -44,10 +53,14 @@ class Context:
         paraphrases = await self.paraphrases(problem, chosen)
         return Plan([Question(rewordings=usable(paraphrases))], paraphrases)
 
-    def in_waves(self, scores: Mapping[str, float]) -> Plan:
-        """Variants apart, in the policy's order, until its rule is met."""
-        order = self.policy.order(scores)[: self.n]
-        return Plan(apart(order), rule=self.policy.rule, weights=self.policy.weights(order, scores))
+    def vote(self, questions: Sequence[Question], rule: StopRule | None = None) -> Plan:
+        """One question, or several whose commonest answer wins, with no selector."""
+        return Plan(questions, rule=rule, policy=self.policy, chances=self.fixed_chances)
+
+    def in_waves(self, order: Sequence[str], chances: Mapping[str, float]) -> Plan:
+        """Variants apart, in this order, until the policy's rule is met."""
+        questions = apart(order[: self.n][: self.policy.most_calls])
+        return Plan(questions, rule=self.policy.rule, policy=self.policy, chances=chances, is_cascade=True)
 
 
 def apart(variants: Sequence[str]) -> list[Question]:

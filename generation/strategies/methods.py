@@ -31,7 +31,6 @@ class Method:
     takes_variant: bool = False  # its name may hold one, as in same_type:SBS
     uses_ranking: bool = False
     export: Literal["selector", "rewriter", "lora"] | None = None  # the trained model that it runs
-    policy: str | None = None  # the name of the tuned policy that it follows
     hindsight: bool = False  # it sees the gold answer
     any_right: bool = False  # one right answer among its calls counts as right
     rivals: tuple[str, ...] = ()  # the strategies that it is always shown beside, and compared with
@@ -53,7 +52,7 @@ def method(title: str, description: str, **facts: Any) -> Callable[[MakePlan], M
 
 @method("Original", "Asks the problem once, as it is.", asks="original")
 async def original(context: Context, problem: Problem, run: int) -> Plan:
-    return Plan([Question()])
+    return context.vote([Question()])
 
 
 @method(
@@ -90,7 +89,9 @@ async def random_n(context: Context, problem: Problem, run: int) -> Plan:
 )
 async def selector(context: Context, problem: Problem, run: int) -> Plan:
     model = context.trained.selector
-    return await context.after_original(problem, best_types(await model.score(problem), context.n, model.record.floor))
+    chances = context.policy.calibrated(scores := await model.score(problem))
+    picks = best_types({name: chances[name] for name in scores}, context.n, model.record.floor)
+    return await context.after_original(problem, picks)
 
 
 @method(
@@ -132,7 +133,7 @@ async def repeat(context: Context, problem: Problem, run: int) -> Plan:
 
 @method("One variant", "Asks in one named way, alone.", asks="variants", takes_variant=True, uses_ranking=True)
 async def variant(context: Context, problem: Problem, run: int) -> Plan:
-    return Plan(apart([context.variant or context.ranking[0]]))
+    return context.vote(apart([context.variant or context.ranking[0]]))
 
 
 @method(
@@ -143,7 +144,7 @@ async def variant(context: Context, problem: Problem, run: int) -> Plan:
     candidate=True,
 )
 async def best_variant(context: Context, problem: Problem, run: int) -> Plan:
-    return Plan(apart(context.ranking[:1]))
+    return context.vote(apart(context.ranking[:1]))
 
 
 @method(
@@ -151,42 +152,42 @@ async def best_variant(context: Context, problem: Problem, run: int) -> Plan:
     "Asks once, in the way that the trained selector picks for the problem. Of equally good ways it takes the cheaper.",
     asks="variants",
     export="selector",
-    policy="route",
     rivals=("best_variant",),
     candidate=True,
 )
 async def route(context: Context, problem: Problem, run: int) -> Plan:
-    return Plan(apart(context.policy.order(await context.trained.selector.score(problem))[:1]))
+    scores, policy = await context.trained.selector.score(problem), context.policy
+    return Plan(apart(policy.order(scores)[:1]), policy=policy, chances=policy.calibrated(scores))
 
 
 @method(
     "Fixed cascade",
-    "Asks in one way after another, in the same order for every problem, until the answers agree.",
+    "Asks in one way after another, in the same order for every problem, until it is sure enough of an answer.",
     asks="variants",
     most_n="variants",
     votes=True,
     cascades=True,
     uses_ranking=True,
-    policy="fixed_cascade",
     candidate=True,
 )
 async def fixed_cascade(context: Context, problem: Problem, run: int) -> Plan:
-    return context.in_waves(context.ranking_as_scores)
+    return context.in_waves(context.fixed_order, context.fixed_chances)
 
 
 @method(
     "Selector's cascade",
-    "Asks in one way after another, in the trained selector's order for the problem, until the answers agree.",
+    "Asks in one way after another, in the trained selector's order for the problem, until it is sure enough.",
     asks="variants",
     most_n="variants",
     votes=True,
     cascades=True,
     export="selector",
-    policy="cascade",
+    rivals=("fixed_cascade",),
     candidate=True,
 )
 async def cascade(context: Context, problem: Problem, run: int) -> Plan:
-    return context.in_waves(await context.trained.selector.score(problem))
+    scores = await context.trained.selector.score(problem)
+    return context.in_waves(context.policy.order(scores), context.policy.calibrated(scores))
 
 
 @method(
@@ -200,7 +201,7 @@ async def cascade(context: Context, problem: Problem, run: int) -> Plan:
     candidate=True,
 )
 async def paraphrase_vote(context: Context, problem: Problem, run: int) -> Plan:
-    return Plan(apart(context.ranking[: context.n]))
+    return context.vote(apart(context.ranking[: context.n]))
 
 
 @method(
@@ -213,7 +214,7 @@ async def paraphrase_vote(context: Context, problem: Problem, run: int) -> Plan:
     candidate=True,
 )
 async def self_consistency(context: Context, problem: Problem, run: int) -> Plan:
-    return Plan([Question()] * context.n)
+    return context.vote([Question()] * context.n)
 
 
 @method(
@@ -225,7 +226,7 @@ async def self_consistency(context: Context, problem: Problem, run: int) -> Plan
     candidate=True,
 )
 async def adaptive_consistency(context: Context, problem: Problem, run: int) -> Plan:
-    return Plan([Question()] * context.n, rule=SAMPLE_RULE)
+    return context.vote([Question()] * context.n, SAMPLE_RULE)
 
 
 @method("Rewriter", "Asks the trained rewriter's wording in place of the problem.", asks="own_text", export="rewriter")

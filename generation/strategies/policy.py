@@ -1,47 +1,54 @@
-"""How a selector's scores become calls: which variant to ask first, what its vote counts for, and when to stop.
+"""How a selector's scores become calls: which variant to ask next, when to stop, and which answer to give.
 
-Everything here is plain values, because a policy is stored in an export's record. evaluation.tuning chooses them.
+A policy is plain values, because an export stores it. Its arrays have a row for each problem: evaluation.tuning
+replays it on thousands at once, and a strategy runs it on one.
 """
 
+import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from configs.errors import UserError
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from scipy.special import logit
 
-SUREST = 0.98  # no variant is taken to be right, or wrong, more often than this
-LIGHTEST_VOTE = 0.05  # an unreliable answer still beats no answer
+from configs.errors import UserError
+from generation.outcomes.table import Array
+from generation.strategies.estimate import GENERAL_FEATURES, Calls, Estimate, agreement
+
 ROUNDING = 1e-9  # sums of weights that differ by less are equal
+OVERTURNS = 0.3  # how much less a call can do for each vote that the leading answer is ahead by, past the first
 
 
 @dataclass(frozen=True)
 class StopRule:
-    """When the leading answer has enough votes, and is far enough ahead of its closest rival, to stop asking."""
+    """When to stop asking: once a further call is not worth its cost or, with no `price`, once the votes settle it."""
 
     votes: float = 2.0
     lead: float = 0.0
     ratio: float = 1.0  # the leader needs this many times its rival's votes, and `lead` more
+    price: float = 0.0  # the chance of mending the answer that is worth an average call's cost
+    first_wave: int = 1  # with a price, the calls that are always made, and so are sent together
 
-    def settled(self, leader: Any, rival: Any, unasked: Any) -> Any:
-        """Whether to stop, given the summed weights of the leader, its rival and the calls not yet made.
+    def settled(self, leader: float, rival: float, unasked: float) -> bool:
+        """Whether to stop, given the summed weights of the leader, its rival and the calls not yet made."""
+        convincing = leader + ROUNDING >= max(self.votes, rival * self.ratio + self.lead)
+        return leader > 0 and (convincing or leader - ROUNDING > rival + unasked)
 
-        These may be numbers or arrays, so that tuning replays this very rule on many problems at once.
-        """
-        convincing = (leader + ROUNDING >= self.votes) & (leader + ROUNDING >= rival * self.ratio + self.lead)
-        return convincing | (leader - ROUNDING > rival + unasked)
+    def is_worth(self, probability: Any, lead: Any, next_chance: Any, next_cost: Any) -> Any:
+        """Whether to ask again. That helps if the answer so far is wrong, its own is right, and it can prevail."""
+        mends = (1 - probability) * np.clip(next_chance, 0.02, 1) * OVERTURNS ** np.maximum(lead - 1, 0)
+        return mends >= self.price * next_cost
 
-    def next_wave(self, answers: Sequence[int | None], weights: Sequence[float]) -> int:
-        """The fewest further calls that could settle the vote, or 0 when it is time to stop.
-
-        `answers` holds the class of each answer so far, or None for a call that gave no answer.
-        `weights` has an entry for every call that could be made, in order.
-        """
-        leader, rival, *_ = [*sorted(_totals(answers, weights).values(), reverse=True), 0.0, 0.0]
-        further = weights[len(answers) :]
+    def next_wave(self, answers: Array, weights: Sequence[float]) -> int:
+        """For one problem, the fewest further calls that could settle the vote. `weights` covers every call."""
+        [leader], [rival] = leader_and_rival(answers, weights) if answers.size else ([0.0], [0.0])
+        further = weights[answers.size :]
         unasked = sum(further)
         for calls, weight in enumerate(further):
-            if leader > 0 and self.settled(leader, rival, unasked):
+            if self.settled(leader, rival, unasked):
                 return calls
             # The vote is settled soonest if every further answer agrees with the leader.
             leader, unasked = leader + weight, unasked - weight
@@ -52,20 +59,15 @@ class StopRule:
 SAMPLE_RULE = StopRule(lead=2.0, ratio=1.5)
 
 
-def winner(answers: Sequence[int | None], weights: Sequence[float]) -> int | None:
-    """The index of the first call whose answer has the most weight, or None if no call gave an answer."""
-    totals = _totals(answers, weights)
-    most = max(totals.values(), default=0.0)
-    return next((answers.index(answer) for answer, total in totals.items() if total + ROUNDING >= most), None)
+def support(answers: Array, weights: Sequence[float]) -> Array:
+    """For each call, the summed weight of the calls that gave its answer."""
+    return (agreement(answers) @ np.array(weights[: answers.shape[1]], dtype=float)).round(9)
 
 
-def _totals(answers: Sequence[int | None], weights: Sequence[float]) -> dict[int, float]:
-    """The summed weight of each answer, in the order in which the answers first came."""
-    totals: dict[int, float] = {}
-    for answer, weight in zip(answers, weights, strict=False):
-        if answer is not None:
-            totals[answer] = totals.get(answer, 0.0) + weight
-    return totals
+def leader_and_rival(answers: Array, weights: Sequence[float]) -> tuple[Array, Array]:
+    totals = support(answers, weights)
+    leading = np.take_along_axis(answers, totals.argmax(axis=1)[:, None], axis=1)
+    return totals.max(axis=1), (totals * (answers != leading)).max(axis=1)
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,12 @@ class Profile:
 
     accuracy: float
     mean_score: float = 0.0  # the selector's, from which its departures are measured
-    cost: float = 1.0  # its mean tokens, as a multiple of the average variant's
+    cost: float = 1.0  # as a multiple of the average variant's
+    length: float = 0.0  # the mean of log(1 + the reply's tokens)
     overlap: dict[str, float] = field(default_factory=dict)  # how often another variant repeats its wrong answers
 
 
+@with_config(ConfigDict(allow_inf_nan=False))
 @dataclass(frozen=True)
 class Policy:
     """The choices that turn scores into calls. The default asks by score and stops when two answers agree."""
@@ -86,69 +90,85 @@ class Policy:
     profiles: dict[str, Profile] = field(default_factory=dict)
     trust: float = 0.0  # how far a score that is unusually high, beside the other variants', raises a chance
     difficulty_trust: float = 0.0  # how far scores that are all unusually high raise every chance
-    price: float = 0.0  # the chance of being right that is worth as much as the tokens of an average call
-    variety: float = 0.0  # how far a variant is put back for repeating the mistakes of one asked before it
-    vote_slope: float = 0.0  # how far a vote's weight rises with the log-odds that it is right
+    price: float = 0.0  # in the order: the chance of being right that is worth an average call's cost
+    variety: float = 0.0  # in the order: the penalty for repeating the mistakes of a variant asked before
+    sequence: list[str] = field(default_factory=list)  # one order for every problem, in place of those two
+    most_calls: int | None = None
+    estimate: Estimate = field(default_factory=Estimate)
+    vote_slope: float = 0.0  # only in exports of format 2: how far a vote's weight rises with its log-odds
+    frontier: list[tuple[float, float]] = field(default_factory=list)  # cost ratios and gains that tuning could reach
 
-    def chances(self, scores: Mapping[str, float]) -> dict[str, float]:
-        """Each variant's estimated chance of being right. It may stray a little outside 0 to 1."""
-        if not self._knows(scores):
-            return dict(scores)
-        departures = {name: score - self.profiles[name].mean_score for name, score in scores.items()}
-        shared = sum(departures.values()) / len(departures)
-        return {
-            name: self.profiles[name].accuracy + self.trust * (departure - shared) + self.difficulty_trust * shared
-            for name, departure in departures.items()
-        }
+    def chances(self, names: Sequence[str], scores: Array) -> Array:
+        """Each named variant's chance of being right, from its score. It may stray a little outside 0 to 1."""
+        if not self.knows(names):
+            return scores
+        departures = scores - self.figures("mean_score", names)
+        shared = np.nanmean(departures, axis=1, keepdims=True)
+        own = np.nan_to_num(departures - shared)  # no selector scores the original
+        return self.figures("accuracy", names) + self.trust * own + self.difficulty_trust * shared
+
+    def orders(self, names: Sequence[str], scores: Array) -> Array:
+        """Positions in `names`, with the first to ask first. Ties keep the order of `names`."""
+        worth, repeats = self.chances(names, scores), np.zeros((len(names), len(names)))
+        if set(names) <= set(self.sequence):
+            worth = np.broadcast_to([-float(self.sequence.index(name)) for name in names], scores.shape)
+        elif self.knows(names):
+            worth = worth - self.price * self.figures("cost", names)
+            if self.variety:
+                repeats += [[self.profiles[one].overlap.get(other, 0.0) for other in names] for one in names]
+        if not repeats.any():
+            return np.argsort(-worth, axis=1, kind="stable")
+        overlap, columns = np.zeros(scores.shape), []  # of each variant, with the most similar one before it
+        for _ in names:
+            columns.append((worth - self.variety * overlap).argmax(axis=1))
+            worth[np.arange(len(worth)), columns[-1]] = -np.inf
+            overlap = np.maximum(overlap, repeats[columns[-1]])
+        return np.stack(columns, axis=1)
+
+    def calls(self, variant: Array, answer: Array, tokens: Array, cut_off: Array) -> Calls:
+        """`variant` holds positions among the profiles, and `tokens` each reply's own, or 0 where that is unknown."""
+        length = np.where(tokens > 0, np.log1p(tokens) - self.figures("length", list(self.profiles))[variant], 0.0)
+        return Calls(variant, answer, length, cut_off)
 
     def order(self, scores: Mapping[str, float]) -> list[str]:
-        """The variants, with the first to ask first. Ties keep the order of `scores`."""
-        if not self._knows(scores):
-            return sorted(scores, key=lambda name: -scores[name])
-        worth = {name: chance - self.price * self.profiles[name].cost for name, chance in self.chances(scores).items()}
-        overlap = dict.fromkeys(worth, 0.0)  # of each variant that is left, with the most similar one before it
-        order = []
-        while overlap:
-            order.append(max(overlap, key=lambda name: worth[name] - self.variety * overlap[name]))
-            repeats = self.profiles[order[-1]].overlap
-            overlap = {name: max(most, repeats.get(name, 0.0)) for name, most in overlap.items() if name != order[-1]}
-        return order
+        """`orders`, for one problem."""
+        names = list(scores)
+        return [names[at] for at in self.orders(names, np.array([list(scores.values())]))[0]]
 
-    def weights(self, order: Sequence[str], scores: Mapping[str, float]) -> list[float]:
-        """What the vote of each variant in `order` counts for. One that is right half the time counts for 1."""
-        chances = self.chances(scores)
-        bounded = [min(max(chances[name], 1 - SUREST), SUREST) for name in order]
-        return [max(LIGHTEST_VOTE, 1 + self.vote_slope * math.log(chance / (1 - chance))) for chance in bounded]
+    def calibrated(self, scores: Mapping[str, float]) -> dict[str, float]:
+        """`chances`, for one problem. It includes the profiled variants that have no score."""
+        names = list(self.profiles if self.knows(list(scores)) else scores)
+        chances = self.chances(names, np.array([[scores.get(name, math.nan) for name in names]]))
+        return dict(zip(names, chances[0].tolist(), strict=True))
+
+    def weight(self, chance: float) -> float:
+        """What a vote counts for. An unreliable answer still beats no answer."""
+        return max(0.05, 1 + self.vote_slope * float(logit(min(max(chance, 0.02), 0.98))))
+
+    def knows(self, names: Sequence[str]) -> bool:
+        return bool(names) and all(name in self.profiles for name in names)
+
+    def figures(self, figure: str, names: Sequence[str]) -> Array:
+        return np.array([getattr(self.profiles[name], figure) for name in names])
 
     def to_stored(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Policy":
+    def from_stored(cls, stored: Any) -> "Policy":
         """Reads what `to_stored` wrote. Every value is checked, because an export may come from anyone."""
         try:
-            profiles = {
-                name: Profile(
-                    overlap={other: _finite(share) for other, share in profile.get("overlap", {}).items()},
-                    **_numbers(Profile, profile),
-                )
-                for name, profile in stored.get("profiles", {}).items()
-            }
-            return cls(StopRule(**_numbers(StopRule, stored.get("rule", {}))), profiles, **_numbers(cls, stored))
-        except (AttributeError, OverflowError, TypeError, ValueError) as error:
-            raise UserError(f"The export's policy is damaged ({error}). Export the checkpoint again.") from None
-
-    def _knows(self, scores: Mapping[str, float]) -> bool:
-        return bool(scores) and scores.keys() <= self.profiles.keys()
+            policy = _READER.validate_json(json.dumps(stored), strict=True)
+        except ValidationError as error:
+            cause = ".".join(map(str, error.errors()[0]["loc"])) or "it is no mapping"
+        else:
+            if len(policy.estimate.weights) == (GENERAL_FEATURES + 4 * len(policy.profiles)) * bool(
+                policy.estimate.calls
+            ):
+                return policy
+            cause = "its estimate does not fit its variants"
+        raise UserError(f"The export's policy is damaged ({cause}). Export the checkpoint again.")
 
 
-def _numbers(kind: type, stored: Mapping[str, Any]) -> dict[str, float]:
-    """The stored values of a dataclass's float fields."""
-    names = {known.name for known in fields(kind) if known.type is float}
-    return {name: _finite(value) for name, value in stored.items() if name in names}
-
-
-def _finite(value: Any) -> float:
-    if not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError(f"{value!r:.40} is not a finite number")
-    return float(value)
+UNTUNED = Policy()
+_READER = TypeAdapter(Policy)

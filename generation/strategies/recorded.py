@@ -1,6 +1,6 @@
 """Answers a strategy's questions from a log of recorded attempts, with no model and no call."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from configs.roles import Role
@@ -8,22 +8,21 @@ from generation.llm.chat import Message, Reply, Usage
 from generation.logs.attempt_log import AttemptLog
 from generation.paraphrasing.paraphrase import Cost
 from generation.problems.problem import Problem
-from generation.strategies.attempt import Question, Response
+from generation.strategies.attempt import NOT_RECORDED, Question, Response
 from generation.strategies.names import Name
 from generation.strategies.responder import FIRST_TRIAL
 from generation.tasks.checker import AnswerChecker
 from generation.tasks.variants import ORIGINAL
 
-NOT_RECORDED = "the log has no such attempt"
-
 
 @dataclass(frozen=True)
 class RecordedResponder:
-    """`role` gives only the prices of the recorded tokens."""
+    """`roles` give only the name and the prices of each variant's model. With a `reference`, verdicts are not read."""
 
     log: AttemptLog
     checker: AnswerChecker
-    role: Role
+    roles: Mapping[str, Role]
+    reference: str | None = None
 
     def needs_wording(self, question: Question) -> bool:
         return False
@@ -36,7 +35,8 @@ class RecordedResponder:
 
     async def ask(self, problem: Problem, question: Question, sample: int, earlier: Sequence[Message]) -> Response:
         """Trials and test runs both count the log's samples from the first, since a problem is in only one part."""
-        samples, number = self.log.of(problem).get(question.variant, ()), sample % FIRST_TRIAL
+        samples, role = self.log.of(problem).get(question.variant, ()), self.roles[question.variant]
+        number = 0 if question.variant == self.reference else sample % FIRST_TRIAL
         if number >= len(samples) or samples[number].is_unknown:
             return Response(failure=NOT_RECORDED)
         found = samples[number]
@@ -45,9 +45,12 @@ class RecordedResponder:
             answer = self.checker.reader.read_bare(problem, found.prediction)
         else:
             answer = self.checker.read(problem, reply) if found.reply else None
-        price = found.prompt_tokens * self.role.input_price + found.completion_tokens * self.role.output_price
-        cost = Cost(Usage(found.prompt_tokens, found.completion_tokens, price / 1e6), found.seconds)
-        return Response(reply, answer, cost, recorded_verdict=found.correct, verdict_only=not self.log.has_answers)
+        tokens = found.prompt_tokens, found.completion_tokens
+        cost = Cost(Usage(*tokens, role.dollars(*tokens) if found.dollars is None else found.dollars), found.seconds)
+        verdict = None if self.reference else found.correct
+        return Response(
+            reply, answer, cost, recorded_verdict=verdict, verdict_only=not self.log.has_answers, model=role.model
+        )
 
     def obstacle(self, name: Name, n: int) -> str | None:
         """Why the log cannot answer the strategy, if it cannot."""

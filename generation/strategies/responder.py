@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from configs.errors import UserError
+from configs.roles import Role
 from generation.llm.chat import CallFailed, Expected, Message
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost
@@ -17,7 +18,7 @@ from generation.tasks.variants import ORIGINAL
 
 # Trials take sample numbers that no evaluation reaches, so a choice is never scored on the replies behind it.
 FIRST_TRIAL = 1_000_000
-LIKELY_REPLY_TOKENS = {"math": 500, "qa": 10, "choice": 5}  # with the built-in prompt, for a dry run
+LIKELY_REPLY_TOKENS = {"qa": 10, "choice": 5, "label": 5, "select_all": 10}  # with the built-in prompt, for a dry run
 NO_PARAPHRASE = "no paraphrase passed its checks"
 PARAPHRASE_FAILED = "a call for a paraphrase failed"
 
@@ -45,10 +46,16 @@ class LiveResponder:
     models: Mapping[str, LanguageModel]
     paraphraser: Callable[[], Paraphraser]  # called only when a variant rewords
     checker: AnswerChecker
+    reference: str | None = None  # this variant has one reply to a problem, so that nothing can beat it
 
     @property
     def solver(self) -> LanguageModel:
         return self.models[ORIGINAL]
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        """The model behind each variant, and behind the original."""
+        return {name: self.models.get(name, self.solver).role for name in (ORIGINAL, *self.task.variants)}
 
     def with_models(self, change: Callable[[LanguageModel], LanguageModel]) -> "LiveResponder":
         return replace(self, models={name: change(model) for name, model in self.models.items()})
@@ -81,7 +88,8 @@ class LiveResponder:
             problem, question.variant, text=question.text, rewordings=question.rewordings, earlier_turns=earlier
         )
         is_built_in = not self.task.has_own_prompt and self.task.variants.or_original(question.variant).user is None
-        expected = Expected(LIKELY_REPLY_TOKENS[problem.kind if is_built_in else "math"])
+        expected = Expected(LIKELY_REPLY_TOKENS.get(problem.kind, 500) if is_built_in else 500)
+        sample = 0 if question.variant == self.reference else sample
         try:
             reply = await model.reply(messages, sample, expected=expected)
         except CallFailed as failure:

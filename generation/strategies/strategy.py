@@ -10,8 +10,8 @@ from generation.llm.chat import Message
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
 from generation.problems.problem import Problem
 from generation.strategies.attempt import Attempt, Plan, Question, Response
-from generation.strategies.policy import winner
 from generation.strategies.responder import NO_PARAPHRASE, PARAPHRASE_FAILED, Responder
+from generation.strategies.voting import choose, next_wave
 from generation.tasks.checker import AnswerChecker
 from generation.tasks.judge import CannotTell
 
@@ -31,6 +31,8 @@ class Strategy:
     checker: AnswerChecker
     hindsight: bool = False  # its planner sees the gold answer, so it can be measured but never used
     any_right: bool = False  # in hindsight: a right answer wins the vote
+    threshold: float | None = None  # an answer that is less likely to be right is handed over
+    stand_in: Callable[[Problem], Awaitable[str | None]] | None = None  # for a missing gold
 
     async def attempt(self, problem: Problem, run: int = 0) -> Attempt:
         """Answers the problem, and grades the answer if there is a gold."""
@@ -51,32 +53,31 @@ class Strategy:
         elif not plan.questions:
             attempt.failure = NO_PARAPHRASE
         else:
-            attempt.wave = plan.rule.next_wave([], attempt.weights) if plan.rule else len(plan.questions)
+            attempt.wave = next_wave(attempt)
             await self.word(attempt)
         return attempt
 
     def needs_wording(self, attempt: Attempt) -> bool:
-        return any(map(self.responder.needs_wording, attempt.questions[_next_wave(attempt)]))
+        return any(map(self.responder.needs_wording, attempt.questions[_wave_of(attempt)]))
 
     async def word(self, attempt: Attempt) -> None:
         """Has the paraphrases of the next wave written, and no others."""
         if self.needs_wording(attempt):
-            problem, wave = attempt.problem.without_gold(), _next_wave(attempt)
+            problem, wave = attempt.problem.without_gold(), _wave_of(attempt)
             attempt.questions[wave] = await together(
                 [self.responder.word(problem, one) for one in attempt.questions[wave]]
             )
 
     async def ask(self, attempt: Attempt) -> None:
         """Asks the next wave, and settles the attempt if that decides it."""
-        problem, plan, wave = attempt.problem.without_gold(), attempt.plan, _next_wave(attempt)
+        problem, plan, wave = attempt.problem.without_gold(), attempt.plan, _wave_of(attempt)
         calls = zip(attempt.questions[wave], self._sample_numbers(attempt)[wave], strict=True)
         responses = await together([self.responder.ask(problem, *call, plan.earlier_turns) for call in calls])
         attempt.cost = attempt.cost.then([response.cost for response in responses])
         for response in responses:
             attempt.votes.append(await self._vote_of(problem, response, attempt))
             attempt.responses.append(response)
-        is_over = plan.rule is None or len(attempt.responses) == len(attempt.questions)
-        attempt.wave = 0 if is_over or plan.rule is None else plan.rule.next_wave(attempt.votes, attempt.weights)
+        attempt.wave, is_over = next_wave(attempt), len(attempt.responses) == len(attempt.questions)
         if is_over and plan.falls_back and all(one.failure == NO_PARAPHRASE for one in attempt.responses):
             attempt.questions.append(Question())
             attempt.wave = 1
@@ -86,7 +87,8 @@ class Strategy:
     async def settle(self, attempt: Attempt) -> None:
         """Picks the answer from the responses so far, and grades it. A call that failed only loses its vote."""
         attempt.wave, count = 0, len(attempt.responses)
-        attempt.winner = leader(attempt, count)
+        attempt.winner, attempt.probability = choose(attempt, count)
+        attempt.abstained = self.threshold is not None and (attempt.probability or 0.0) < self.threshold
         if attempt.winner is None:
             attempt.failure = max(attempt.responses, key=lambda response: response.call_failed).failure
             return
@@ -97,7 +99,7 @@ class Strategy:
             attempt.winner = right[0] if right else attempt.winner
         elif attempt.plan.rule is None:
             for fewer in range(1, count):  # so that a vote also tells what every smaller one would have scored
-                await self._grade(attempt, leader(attempt, fewer))
+                await self._grade(attempt, choose(attempt, fewer, only_winner=True)[0])
         await self._grade(attempt, attempt.winner)
 
     def _sample_numbers(self, attempt: Attempt) -> list[int]:
@@ -130,20 +132,21 @@ class Strategy:
         if index not in attempt.verdicts or (attempt.verdicts[index] is None and index == attempt.winner):
             response = attempt.responses[index]
             attempt.verdicts[index] = response.recorded_verdict
-            if response.recorded_verdict is None and response.reply and attempt.problem.answers:
+            if response.recorded_verdict is None and response.reply and (attempt.problem.answers or self.stand_in):
                 try:
-                    attempt.verdicts[index] = await self.checker.grade(attempt.problem, response.reply, response.answer)
+                    problem = await self._with_gold(attempt)
+                    attempt.verdicts[index] = await self.checker.grade(problem, response.reply, response.answer)
                 except CannotTell as failure:
                     attempt.failure = f"no verdict: {failure}" if index == attempt.winner else attempt.failure
         return attempt.verdicts[index]
 
-
-def leader(attempt: Attempt, count: int) -> int | None:
-    """The response that wins among the first `count`. Where none has an answer, it is the first with a reply."""
-    found = winner(attempt.votes[:count], attempt.weights[:count]) if count > 1 else None
-    if found is not None:
-        return found
-    return next((index for index in range(count) if attempt.responses[index].reply), None)
+    async def _with_gold(self, attempt: Attempt) -> Problem:
+        if attempt.problem.answers or self.stand_in is None:
+            return attempt.problem
+        attempt.stand_in = await self.stand_in(attempt.problem)
+        if attempt.stand_in is None:
+            raise CannotTell("the reference gave no answer")
+        return replace(attempt.problem, answers=(attempt.stand_in,))
 
 
 async def together(calls: Sequence[Awaitable[Result]]) -> list[Result]:
@@ -151,7 +154,7 @@ async def together(calls: Sequence[Awaitable[Result]]) -> list[Result]:
     return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
 
 
-def _next_wave(attempt: Attempt) -> slice:
+def _wave_of(attempt: Attempt) -> slice:
     return slice(len(attempt.responses), len(attempt.responses) + attempt.wave)
 
 

@@ -1,6 +1,7 @@
 """The trained models that strategies run. An export is loaded, and torch imported, only when one is needed."""
 
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -10,6 +11,7 @@ from generation.exports.record import ExportRecord, export_folder, read_record
 from generation.llm.models import Models
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.problems.problem import Problem
+from generation.selectors.base import load_selector
 
 if TYPE_CHECKING:
     from generation.strategies.retrieving import Retriever
@@ -34,13 +36,20 @@ class Rewrites(Protocol):
 
 @dataclass
 class KnownScores:
-    """Stands in for a selector that is not an export: one in training, or one that a dry run pretends to have."""
+    """Stands in for a selector: one in training, or one that a dry run pretends to have."""
 
-    scores: Callable[[Problem], Mapping[str, float]]
+    scores: Callable[[Problem], Mapping[str, float] | None]
     record: ExportRecord
+    otherwise: ScoresVariants | None = None  # for the problems whose scores are not known
 
     async def score(self, problem: Problem) -> Mapping[str, float]:
-        return self.scores(problem)
+        return self.scores(problem) or (await self.otherwise.score(problem) if self.otherwise else {})
+
+
+def random_scores(variants: Sequence[str], problem: Problem, epoch: int = 0) -> dict[str, float]:
+    """What a dry run takes a selector to say."""
+    chooser = random.Random(f"{epoch} {problem.text}")
+    return {name: chooser.random() for name in variants}
 
 
 @dataclass
@@ -61,7 +70,6 @@ class TrainedModels:
     sources: Mapping[str, Any]
     retrievers: Mapping[str, str]
     models: Models
-    on_load: Callable[[ExportRecord], None] | None = None
     _loaded: dict[str, Any] = field(default_factory=dict, init=False)
     _records: dict[str, ExportRecord] = field(default_factory=dict, init=False)
 
@@ -76,25 +84,17 @@ class TrainedModels:
     def has(self, kind: str) -> bool:
         return self.sources.get(kind) is not None
 
-    def use(self, kind: str, model: Any) -> None:
-        """Takes an export that is loaded already, so that it is not loaded twice."""
-        self._loaded[kind], self._records[kind] = model, model.record
-
     def load(self, kind: str) -> Any:
         if not isinstance(self.sources.get(kind), str | None):
             return self.sources[kind]
         if kind not in self._loaded:
             folder = str(self.folder(kind))
             if kind == "selector":
-                from generation.strategies.selecting import Selector
-
-                self._loaded[kind] = Selector(folder, self.models.encoder_device)
+                self._loaded[kind] = load_selector(folder, self.models.encoder_device)
             else:
                 from generation.strategies.rewriting import Rewriter
 
                 self._loaded[kind] = Rewriter(folder, self.models)
-            if self.on_load:
-                self.on_load(self._loaded[kind].record)
         return self._loaded[kind]
 
     def record(self, kind: str) -> ExportRecord:

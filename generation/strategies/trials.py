@@ -9,14 +9,27 @@ from generation.strategies.attempt import Attempt, Plan, Question
 from generation.strategies.responder import FIRST_TRIAL, Responder
 from generation.strategies.strategy import Strategy
 from generation.tasks.checker import AnswerChecker
+from generation.tasks.variants import ORIGINAL
 
 
 class Trials:
-    """`count` is how many trials a variant gets on a problem."""
+    """`count` is how many trials a variant gets on a problem. The variant `reference` stands in for a missing gold."""
 
-    def __init__(self, responder: Responder, checker: AnswerChecker, count: int) -> None:
-        self._responder, self._checker, self.count = responder, checker, count
+    def __init__(self, responder: Responder, checker: AnswerChecker, count: int, reference: str | None = None) -> None:
+        self._responder, self._checker, self.count, self.reference = responder, checker, count, reference
         self._rates: dict[Problem, asyncio.Task[dict[str, float]]] = {}
+        self._stand_ins: dict[Problem, asyncio.Task[str | None]] = {}
+
+    async def stand_in(self, problem: Problem) -> str | None:
+        """The reference's answer. It is asked only once."""
+        if problem not in self._stand_ins:
+            self._stand_ins[problem] = asyncio.create_task(self._ask_reference(problem))
+        return await self._stand_ins[problem]
+
+    async def _ask_reference(self, problem: Problem) -> str | None:
+        question = await self._responder.word(problem, Question(self.reference or ORIGINAL))
+        response = await self._responder.ask(problem, question, 0, ())
+        return "0" if response.reply and response.reply.is_placeholder else response.answer
 
     async def attempt(self, problem: Problem, variant: str, trial: int) -> Attempt:
         """A rewording that fails its checks is not asked, so nothing is learned about its variant."""
@@ -26,7 +39,9 @@ class Trials:
         async def planner(problem: Problem, run: int) -> Plan:
             return plan
 
-        return await Strategy("trial", planner, self._responder, self._checker).attempt(problem, FIRST_TRIAL + trial)
+        stand_in = self.stand_in if self.reference else None
+        strategy = Strategy("trial", planner, self._responder, self._checker, stand_in=stand_in)
+        return await strategy.attempt(problem, FIRST_TRIAL + trial)
 
     async def success_rates(self, problem: Problem, variants: Sequence[str]) -> dict[str, float]:
         """Each variant's share of right answers, where it has a graded trial. A problem is tried only once."""

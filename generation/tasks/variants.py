@@ -48,6 +48,11 @@ class Variant:
         return bool(self.rewrite) and self.system is None and self.user is None and not self.solver
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it asks just as the original does."""
+        return not (self.rewrite or self.solver or self.recorded_only) and self.system is None and self.user is None
+
+    @property
     def description(self) -> str:
         if self.recorded_only:
             return self.about or "Known only by its name in the recorded attempts."

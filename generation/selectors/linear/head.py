@@ -1,23 +1,22 @@
-"""The head of a `config=quick` selector: a linear function of a text's words, its size and its embedding."""
+"""The weights of a linear selector, and the features of a text that they apply to."""
 
 import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
-from scipy import sparse, special
+from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from configs.errors import UserError
-
-Array = NDArray[Any]
+from generation.outcomes.table import Array
 
 HEAD_FILE = "linear_head.safetensors"
 SIZES = 4  # the length of what `_sizes` gives
@@ -32,11 +31,8 @@ class Features(NamedTuple):
     """What the head sees of some texts, a row for each. No row depends on the other texts."""
 
     terms: Array  # the sorted hashes of all their words and pairs of words
-    counts: sparse.csr_array  # texts by terms: damped counts, with each row at length 1
+    counts: sparse.csr_array  # texts by terms: 1 + log(count), with each row at length 1
     dense: Array  # the sizes, and then the embedding
-
-    def of_rows(self, rows: Array) -> "Features":
-        return Features(self.terms, self.counts[rows], self.dense[rows])
 
 
 def features_of(texts: Sequence[str], embeddings: Array) -> Features:
@@ -68,50 +64,39 @@ class LinearHead:
     term_weights: Array
     dense_weights: Array
     bias: Array
+    idf: Array | None = None  # each term's inverse document frequency; exports of format 2 have none
+
+    def words(self, features: Features) -> sparse.csr_array:
+        """Texts by this head's terms: TF-IDF, with each row at length 1."""
+        _, own, theirs = np.intersect1d(self.terms, features.terms, assume_unique=True, return_indices=True)
+        weights = np.ones(len(own)) if self.idf is None else self.idf[own]
+        words = features.counts @ sparse.csr_array((weights, (theirs, own)), (len(features.terms), len(self.terms)))
+        return words if self.idf is None or not words.nnz else normalize(words)
 
     def estimates(self, features: Features) -> Array:
         """Each variant's estimated accuracy on each text, which may stray outside 0 to 1."""
-        rows = np.searchsorted(self.terms, features.terms)
-        known = np.searchsorted(self.terms, features.terms, side="right") > rows
-        from_words = features.counts[:, known] @ self.term_weights[rows[known]]
-        return from_words + features.dense @ self.dense_weights + self.bias
+        return self.words(features) @ self.term_weights + features.dense @ self.dense_weights + self.bias
 
-    def scores(self, features: Features) -> Array:
-        return as_scores(self.estimates(features))
-
-    def plus(self, other: "LinearHead") -> "LinearHead":
-        """The head whose estimates are the sum of this one's and the other's."""
-        terms = np.union1d(self.terms, other.terms)
-        term_weights = np.zeros((len(terms), len(self.bias)), dtype=np.float32)
-        for head in (self, other):
-            term_weights[np.searchsorted(terms, head.terms)] += head.term_weights
-        return LinearHead(terms, term_weights, self.dense_weights + other.dense_weights, self.bias + other.bias)
-
-    def mixed(self, mixture: Array) -> "LinearHead":
-        """The head whose estimates are this one's times a matrix."""
-        return LinearHead(self.terms, self.term_weights @ mixture, self.dense_weights @ mixture, self.bias @ mixture)
+    def plus(self, term_weights: Array, dense_weights: Array, bias: Array) -> "LinearHead":
+        weights = {"term_weights": term_weights, "dense_weights": dense_weights, "bias": bias}
+        return replace(self, **{name: getattr(self, name) + more for name, more in weights.items()})
 
     def save(self, folder: Path) -> None:
-        weights = {name: np.ascontiguousarray(values, dtype=np.float32) for name, values in asdict(self).items()}
+        weights = {name: np.ascontiguousarray(values, dtype=np.float32) for name, values in vars(self).items()}
         save_file(weights | {"terms": self.terms}, folder / HEAD_FILE)
 
     @classmethod
     def load(cls, folder: Path, embedding_size: int, variants: int) -> "LinearHead":
         try:
             head = cls(**load_file(folder / HEAD_FILE))
-            shapes = [values.shape for values in vars(head).values()]
-            terms = head.terms.size
-            if shapes != [(terms,), (terms, variants), (SIZES + embedding_size, variants), (variants,)]:
+            arrays, terms = [values for values in vars(head).values() if values is not None], head.terms.size
+            shapes = [(terms,), (terms, variants), (SIZES + embedding_size, variants), (variants,), (terms,)]
+            if [values.shape for values in arrays] != shapes[: len(arrays)]:
                 raise ValueError("it does not fit the model beside it")
-            if not all(np.isfinite(values).all() for values in vars(head).values()) or (np.diff(head.terms) <= 0).any():
+            if not all(np.isfinite(values).all() for values in arrays) or (np.diff(head.terms) <= 0).any():
                 raise ValueError("it holds impossible values")
         except (OSError, SafetensorError, TypeError, ValueError) as error:
             raise UserError(
                 f"{folder / HEAD_FILE} is missing or damaged ({error}). Train the selector again."
             ) from None
         return head
-
-
-def as_scores(estimates: Array) -> Array:
-    """Estimates brought between 0 and 1. The small smooth part keeps the order of those that were outside."""
-    return 0.99 * estimates.clip(0, 1) + 0.01 * special.expit(estimates)

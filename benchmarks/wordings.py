@@ -1,0 +1,62 @@
+"""Tries wordings of the prompt that holds Han's five rewordings, on the 88 problems of the bundled sample.
+
+    python -m benchmarks.wordings [key=value ...]
+
+Each is set beside the problem alone in the same wording. The keys name the solver, as for any command.
+"""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from configs.loading import load_config
+from evaluation.statistics import paired_difference
+from generation.problems.parts import load_parts
+from generation.runtime import Runtime
+from generation.strategies.batch import attempt_all
+from generation.strategies.names import Name
+
+SOLVE = "Solve this problem step by step. Finish with the final answer, inside \\boxed{}."
+LEAD_IN = "Here are some rewordings of a problem, which may make it clearer.\n\n{rewordings}\n\n"
+ENDS_ON_PROBLEM, ENDS_ON_INSTRUCTION = SOLVE + "\n\nProblem: {problem}", "Problem: {problem}\n\n" + SOLVE
+# The template for the problem alone, and the one with rewordings.
+WORDINGS = {
+    "instruction, problem, rewordings": (
+        ENDS_ON_PROBLEM,
+        SOLVE + " The rewordings after it ask the same thing. Use them where they make it clearer.\n\n"
+        "Problem: {problem}",
+    ),
+    "rewordings, instruction, problem": (ENDS_ON_PROBLEM, LEAD_IN + ENDS_ON_PROBLEM),
+    "rewordings, problem, instruction": (ENDS_ON_INSTRUCTION, LEAD_IN + ENDS_ON_INSTRUCTION),
+    "problem, rewordings, instruction": (
+        ENDS_ON_INSTRUCTION,
+        "Problem: {problem}\n\n{rewordings}\n\nThe rewordings all ask the same thing as the problem. " + SOLVE,
+    ),
+}
+
+
+def main() -> None:
+    config = load_config("config=", "out_dir=checkpoints/wordings", *sys.argv[1:])
+    problems = [problem for part in load_parts(config.data) for problem in part]
+
+    def attempts(strategy: str, template: str) -> list:
+        with Runtime(replace(config, prompt=replace(config.prompt, user=template))) as runtime:
+            [made] = attempt_all(runtime.stages, strategy, [runtime.catalogue().strategy(Name(strategy))], problems, 1)
+        return [attempt for [attempt] in made]
+
+    print("| Order | Alone, % | With five rewordings, % | Gain (95% interval) | No answer |\n|---|---|---|---|---|")
+    for name, templates in WORDINGS.items():
+        both = [attempts(*pair) for pair in zip(("original", "top_n"), templates, strict=True)]
+        alone, shared = (np.array([attempt.correct for attempt in made], dtype=float) for made in both)
+        gain, unread = paired_difference(shared - alone), [sum(one.is_unreadable for one in made) for made in both]
+        low, high = (100 * end for end in gain.ci95)
+        print(
+            f"| {name} | {100 * alone.mean():.1f} | {100 * shared.mean():.1f} | "
+            f"{100 * gain.delta:+.1f} ({low:+.1f} to {high:+.1f}) | {unread[0]} and {unread[1]} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

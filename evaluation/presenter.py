@@ -1,0 +1,168 @@
+"""Presents results: the figures, tables and sentences that the terminal, the report, the card and a notebook show."""
+
+from collections.abc import Iterator, Sequence
+
+from evaluation.results import Comparison, Recommendation, ResultRow, Results
+
+Block = str | dict[str, list[str]]  # a paragraph, or a table's cells by their heading
+
+
+def blocks(results: Results) -> Iterator[Block]:
+    """Everything that a plain view shows, in order. It ends with the conclusion."""
+    yield from (f"Warning: {warning}" for warning in results.warnings)
+    for key, rows in results.tables().items():
+        spread = " ± is the standard deviation between runs." * (rows[0].accuracy_sd is not None)
+        yield f"\n{' on '.join(key)}. Gains are in points, and costs and times are for one problem.{spread}"
+        yield table_cells(rows, results.measure)
+        yield from (f"{row.strategy}: {'; '.join(said)}." for row in rows if (said := remarks(row)))
+        yield from (rivalry(one) for one in results.comparisons if (one.solver, one.benchmark) == key)
+    yield from results.notes
+    yield from drift_in_words(results)
+    yield f"\n{results.finding}"
+    for chosen in results.recommendations:
+        where = f" for {chosen.solver} on {chosen.benchmark}" if len(results.recommendations) > 1 else ""
+        yield f"Recommendation{where}: {chosen.advice}"
+
+
+def table_cells(rows: Sequence[ResultRow], measure: str) -> dict[str, list[str]]:
+    """A column that has nothing to show is left out."""
+
+    def cells(row: ResultRow) -> dict[str, str]:
+        spread = "" if row.accuracy_sd is None else f" ±{100 * row.accuracy_sd:.1f}"
+        change = {"gain": points(row.delta), "95% interval": interval(row.ci95), "verdict": row.verdict}
+        tokens = {"tokens in": row.prompt_tokens_per_problem, "tokens out": row.completion_tokens_per_problem}
+        return {
+            "strategy": row.strategy,
+            f"{measure} %": f"{100 * row.accuracy:.1f}{spread}",
+            **{heading: "" if row.is_baseline else text for heading, text in change.items()},
+            "calls": f"{row.calls_per_problem:.1f}",
+            **{heading: f"{count:,.0f}" if count else "" for heading, count in tokens.items()},
+            "price": dollars(row.dollars_per_problem),
+            "median": seconds(row.median_seconds),
+            "95th pct": seconds(row.p95_seconds),
+        }
+
+    by_row = [cells(row) for row in rows]
+    columns = {heading: [row[heading] for row in by_row] for heading in by_row[0]}
+    return {heading: column for heading, column in columns.items() if any(column)}
+
+
+def rivalry(one: Comparison) -> str:
+    gain = f"{points(one.delta)} ({interval(one.ci95)}), {one.verdict}"
+    return f"{one.strategy} against {one.against}: {gain}{f', {cost(one)}' if one.cost_ratio else ''}."
+
+
+def drift_in_words(results: Results) -> list[str]:
+    if not results.drift:
+        return []
+    figures = "; ".join(f"{one.strategy} {one.recorded:.1%} then and {one.now:.1%} now" for one in results.drift)
+    fallen = ", ".join(one.strategy for one in results.drift if one.has_fallen)
+    verdict = f"It has clearly fallen for {fallen}." if fallen else "No fall is clear."
+    return [f"Beside the {results.measure} that was recorded: {figures}. {verdict}"]
+
+
+def baseline_in_words(name: str) -> str:
+    return {"original": "the original", "best_variant": "the best variant"}.get(name, name.removeprefix("variant:"))
+
+
+def cost(one: Comparison) -> str:
+    return f"at {one.cost_ratio:.2f} times the {one.cost_unit}" if one.cost_ratio else "at a cost that is not recorded"
+
+
+def points(fraction: float) -> str:
+    return f"{100 * fraction:+.1f}"
+
+
+def interval(ci95: Sequence[float]) -> str:
+    return " to ".join(map(points, ci95))
+
+
+def dollars(amount: float | None) -> str:
+    """A price to two significant digits or whole cents, and nothing for a model that has none."""
+    if not amount:
+        return ""
+    return f"${amount:,.2f}" if amount >= 0.1 else "$" + f"{float(f'{amount:.2g}'):.10f}".rstrip("0")
+
+
+def seconds(time: float | None) -> str:
+    return "" if time is None else f"{time:.2f} s" if time < 10 else f"{time:.0f} s"
+
+
+def state_finding(
+    rows: Sequence[ResultRow],
+    comparisons: Sequence[Comparison],
+    chosen: Sequence[Recommendation],
+    *,
+    is_agreement: bool,
+) -> str:
+    """A strategy that sees the gold answer never counts as a finding, since nobody can use it."""
+    usable, baseline = (
+        [row for row in rows if not row.is_baseline and not row.hindsight],
+        baseline_in_words(rows[0].against),
+    )
+    if usable and is_agreement:
+        best = max(usable, key=lambda row: row.accuracy)
+        return f"{best.strategy} agrees most with {baseline}: on {best.accuracy:.1%} of problems, {cost(best)}."
+    if not usable:
+        return f"No usable strategy was compared with {baseline}, which scores {rows[0].accuracy:.1%}."
+    better = [row for row in usable if row.verdict == "better"]
+    best = max(better or usable, key=lambda row: row.delta)
+    several = len({(row.solver, row.benchmark) for row in rows}) > 1
+    where = f" for {best.solver} on {best.benchmark}" if several else ""
+    size = f"{points(best.delta)} points{where} (95% interval {interval(best.ci95)}, {best.problems:,} problems)"
+    if better:
+        caveats = _caveats(best, comparisons)
+        return (
+            f"{best.strategy} beats {baseline} by {size} {cost(best)}{', but ' * bool(caveats)}{' and '.join(caveats)}."
+        )
+    if confirmed := [one for one in chosen if one.ci95[0] > 0]:
+        return (
+            f"{confirmed[0].strategy} beats {baseline}, as a strategy that was chosen beforehand. The table leaves that "
+            "unclear, since its verdicts allow for every comparison in it."
+        )
+    if all(row.verdict == "worse" for row in usable):
+        return f"Every strategy is worse than {baseline}; the least bad is {best.strategy}, at {size}."
+    why = ", which failed and retried calls could explain, or missing ones" if best.withheld else ""
+    return f"No strategy is clearly better than {baseline}; the nearest is {best.strategy}, at {size}{why}."
+
+
+def remarks(row: ResultRow) -> list[str]:
+    """What a reader must know before trusting the row, each as a clause."""
+    said = [*(["it needs the gold answer, so nobody can use it"] if row.hindsight else []), *row.flags[row.hindsight :]]
+    if row.failed:
+        said.append(f"{row.failed} attempts have no verdict and are not scored")
+    if row.failed and not row.is_baseline and row.against_accuracy is not None:
+        said.append(f"{row.against} scores {row.against_accuracy:.1%} on the same {row.problems:,} problems")
+    if row.failed_calls or row.retried_calls:
+        said.append(f"{row.failed_calls} calls failed and {row.retried_calls} were retried")
+    if row.withheld:
+        said.append("the verdict is withheld, since failed, retried or missing calls could explain the difference")
+    if row.left_out:
+        said.append(f"{row.left_out} rewordings failed their checks and were left out")
+    if abs(row.delta_from_missing) >= max(0.005, abs(row.delta) / 4):
+        rest = points(row.delta - row.delta_from_missing)
+        said.append(f"missing or cut-off answers make {points(row.delta_from_missing)} points, and the others {rest}")
+    if row.leaked_problems and row.delta_without_leaks is not None:
+        leaks = f"the {row.leaked_problems} problems whose rewording leaks the answer"
+        said.append(f"{points(row.delta_without_leaks)} without {leaks}")
+    if row.verdict == "unclear" and not row.withheld and row.ci95[0] * row.ci95[1] > 0:
+        said.append("its interval leaves out zero, but the verdict also allows for the number of comparisons")
+    if row.problems_to_settle:
+        said.append(f"about {row.problems_to_settle:,} problems would settle it")
+    return said
+
+
+def _same_table(row: Comparison, other: Comparison) -> bool:
+    return (row.solver, row.benchmark) == (other.solver, other.benchmark)
+
+
+def _caveats(best: ResultRow, comparisons: Sequence[Comparison]) -> list[str]:
+    caveats = list(best.flags)
+    if best.delta_from_missing > best.delta / 2:
+        caveats.append(f"{points(best.delta_from_missing)} of that is fewer missing or cut-off answers")
+    if best.leaked_problems and (best.delta_without_leaks or 0) < best.delta / 2:
+        caveats.append("most of the gain goes without the paraphrases that leak the answer")
+    own = [row for row in comparisons if row.strategy == best.strategy and _same_table(row, best)]
+    if unbeaten := [row.against for row in own if row.verdict != "better"]:
+        caveats.append(f"it is not clearly better than {' or '.join(unbeaten)}")
+    return caveats
