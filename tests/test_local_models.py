@@ -111,6 +111,12 @@ def test_hub_kernels_are_used_only_when_asked_for(encoder, monkeypatch, asked, u
     assert seen == [used]
 
 
+def test_loading_a_model_turns_cudnn_attention_off(encoder):
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    Encoder(str(encoder))
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
 @pytest.mark.parametrize("file", ["model.safetensors", "config.json", "tokenizer.json"])
 @pytest.mark.parametrize("kept_bytes", [0, 100])
 def test_a_damaged_model_folder_gets_a_message(tmp_path, file, kept_bytes):

@@ -18,6 +18,7 @@ from callbacks.solver_accuracy import METRIC
 from callbacks.training.buckets import split_batch
 from callbacks.training.checkpoints import AtomicCheckpoints
 from callbacks.training.devices import launched, trains_on_cuda
+from callbacks.training.finite import StopUnlessFinite
 from callbacks.training.progress import EpochLines, StderrBar
 from configs.errors import UserError
 from configs.schema import Config
@@ -65,6 +66,7 @@ def build_trainer(
         "logger": [CSVLogger(config.out_path, name="logs")],
         "plugins": [AtomicCheckpoints()],
         "callbacks": [
+            StopUnlessFinite(),
             *callbacks,
             EarlyStopping(monitor, mode=mode, patience=config.validation.patience, check_on_train_epoch_end=False),
             ModelCheckpoint(

@@ -21,6 +21,8 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
         transformers.logging.set_verbosity_error()  # a new head is reported as missing weights
     # On CUDA, transformers would otherwise fetch kernels from the Hub at a model's first eval(), and fail offline.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")
+    # On H100 and B200, cuDNN's attention is reported to corrupt batched generation and to give NaN gradients.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # damaged files raise many kinds, some of them from Rust
