@@ -1,11 +1,14 @@
-"""Two real processes on the CPU, started by Lightning and started as SLURM would."""
+"""Two real processes on the CPU, started by Lightning and started as SLURM would, and how ranks end under torchrun."""
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import torch
 
+from callbacks.training.ranks import outlast_rank_zero
+from configs.errors import UserError
 from tests.simulated import error, role_of
 from tests.worlds import make_problems
 
@@ -53,3 +56,24 @@ def test_a_solver_failure_ends_both_ranks(training):
     assert [rank.returncode for rank in ranks] == [2, 2], messages
     assert all("The key was revoked" in message and "Traceback" not in message for message in messages)
     assert "validation baselines" in messages[0]
+
+
+def test_under_torchrun_other_nodes_stay_until_rank_zero_has_ended(monkeypatch):
+    def end(rank, node, error_type=None):
+        world = {"TORCHELASTIC_USE_AGENT_STORE": True, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": agents_store.port}
+        for name, value in (world | {"RANK": rank, "GROUP_RANK": node}).items():
+            monkeypatch.setenv(name, str(value))
+        return threads.submit(outlast_rank_zero, error_type)
+
+    with ThreadPoolExecutor() as threads:
+        agents_store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True)
+        end(rank=1, node=0).result()
+        end(rank=0, node=0, error_type=UserError).result()
+        waiting = end(rank=2, node=1)
+        assert wait([waiting], timeout=0.5).not_done
+        # The agent of a rank that has failed leaves, and its store with it.
+        agents_store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True)
+        with pytest.raises(UserError, match="Rank 0 stopped"):
+            waiting.result()
+        end(rank=0, node=0).result()
+        end(rank=2, node=1).result()

@@ -1,5 +1,7 @@
 """Work that one rank does for all, and results that all ranks pool."""
 
+import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -50,7 +52,27 @@ def gather_by_id(own: dict[Any, Result]) -> dict[Any, Result]:
 
 
 def outlast_rank_zero(error_type: type[BaseException] | None) -> None:
-    """After a failure. Launchers kill every rank once one has failed, and rank 0 has vLLM to stop first."""
+    """Ends a training command on any rank. It holds back those whose exit would get rank 0 killed."""
+    if error_type is None and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+        _hold_other_nodes()
+    # Launchers kill every rank once one has failed, and rank 0 has vLLM to stop first.
     if error_type is UserError and distributed.is_initialized() and distributed.get_rank() != 0:
         with suppress(RuntimeError):  # rank 0 never joins, so this ends when it has gone
             distributed.monitored_barrier(_patient_group(distributed.group.WORLD), timedelta(seconds=60))
+
+
+def _hold_other_nodes() -> None:
+    """A torchrun agent leaves 300 s after its ranks have ended, and may take the job's rendezvous with it.
+
+    There may be no process group, so they watch the store of rank 0's agent, which closes if rank 0 fails.
+    """
+    host, port, key = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), "parasolve/finished"
+    try:
+        store = distributed.TCPStore(host, port, timeout=timedelta(seconds=60))
+        if os.environ["RANK"] == "0":
+            store.set(key, "")
+        # The ranks on rank 0's node leave, since its test may need their GPUs.
+        while os.environ["GROUP_RANK"] != "0" and not store.check([key]):
+            time.sleep(1)
+    except distributed.DistError:
+        raise UserError(f"Rank 0 stopped before it had finished. See its output on {host}.") from None
