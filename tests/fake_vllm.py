@@ -1,5 +1,6 @@
 """Takes vLLM's command line, and like vLLM has a worker process. This one ignores a polite request to end."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -13,17 +14,21 @@ if sys.argv[2].endswith("too-big"):
     sys.exit("torch.OutOfMemoryError: CUDA out of memory")
 worker = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 600"])
 facts = {"argv": sys.argv[1:], "environment": list(os.environ), "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
+facts["path"] = os.get_exec_path()
 # Each start adds a line, which also says which of the earlier servers are still running.
 path = Path(os.environ["FAKE_VLLM_FACTS"])
 earlier = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 facts["beside"] = [one["argv"][1] for one in earlier if psutil.pid_exists(one["pids"][0])]
 with path.open("a") as file:
     print(json.dumps(facts | {"pids": [os.getpid(), worker.pid]}), file=file)
+batch = asyncio.Barrier(int(os.environ.get("FAKE_VLLM_BATCH", 1)))  # it answers when so many calls are in flight
 
 
 async def answer(request):
     if request.headers.get("Authorization") != f"Bearer {os.environ['VLLM_API_KEY']}":
         return web.Response(status=401)
+    if request.method == "POST":
+        await batch.wait()
     return web.json_response({"choices": [{"message": {"content": "\\boxed{1}"}, "finish_reason": "stop"}]})
 
 

@@ -28,6 +28,7 @@ SHAPES = {
     "meta-llama/Llama-3.1-70B-Instruct": _decoder("llama", 80, 8192, 28672, 64, 8, 128256),
     "Qwen/Qwen2.5-7B-Instruct": _decoder("qwen2", 28, 3584, 18944, 28, 4, 152064),
     "Qwen/Qwen2.5-32B-Instruct": _decoder("qwen2", 64, 5120, 27648, 40, 8, 152064),
+    "mistralai/Mixtral-8x7B-Instruct-v0.1": _decoder("mixtral", 32, 4096, 14336, 32, 8, 32000, num_local_experts=8),
     "TinyLlama/TinyLlama-1.1B-Chat-v1.0": _decoder("llama", 22, 2048, 5632, 32, 4, 32000),
     "HuggingFaceTB/SmolLM2-360M-Instruct": _decoder("llama", 32, 960, 2560, 15, 5, 49152, tie_word_embeddings=True),
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": _decoder("llama", 24, 2048, 8192, 32, 32, 49152, tie_word_embeddings=True),

@@ -1,13 +1,16 @@
 """The placement plan on pretended GPUs, and models that take turns as stand-in vLLM processes."""
 
 import asyncio
+import json
 import re
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import torch
 
 from callbacks.solver_accuracy import SolverAccuracy
 from callbacks.training import devices, run
@@ -18,17 +21,18 @@ from configs.errors import UserError
 from configs.loading import load_config
 from configs.roles import Role
 from generation.llm.chat import user_turn
-from generation.llm.gpus.needs import ENCODERS, TRAINER, Need
+from generation.llm.gpus.needs import ENCODERS, GIB, TRAINER, Need, estimate
 from generation.llm.gpus.placement import make_plan
 from generation.llm.models import Models
 from generation.llm.stages import Stages
 from selector.module import SelectorModule
 from tests.conftest import ROOT
-from tests.pretended_gpus import install_fake_vllm, pretend_gpus, save_shapes
+from tests.pretended_gpus import SHAPES, install_fake_vllm, pretend_gpus, save_shapes
 from tests.worlds import read_jsonl
 
 LLAMA, LARGE_LLAMA = "meta-llama/Llama-3.1-8B-Instruct", "meta-llama/Llama-3.1-70B-Instruct"
 QWEN, TINY = "Qwen/Qwen2.5-7B-Instruct", "TinyLlama/TinyLlama-1.1B-Chat-v1.0"
+ALL = (0, 1, 2, 3)
 
 
 @pytest.fixture(autouse=True)
@@ -48,13 +52,19 @@ def flags_of(plan, need):
 @pytest.mark.parametrize(
     ("solver", "gpus", "flags"),
     [
-        (served("solver", LLAMA), (0,), "--gpu-memory-utilization=0.9 --max-model-len=auto"),
-        (served("solver", LLAMA, "--max_model_len", "8k", "--gpu-memory-utilization=0.95"), (0,), "$"),
+        (served("solver", LLAMA), ALL, "--data-parallel-size 4 --gpu-memory-utilization=0.9 --max-model-len=auto"),
+        (served("solver", LLAMA, "--max_model_len", "8k", "--gpu-memory-utilization=0.95"), ALL, "--data[^ ]+ 4$"),
+        (served("solver", LLAMA, "--device-memory-utilization", "0.5", devices=[2]), (2,), "$"),
+        (served("solver", LLAMA, "--gpu-memory-util=0.5", "--tensor-parallel", "2"), (0, 1), "$"),
+        (served("solver", LLAMA, "-dp=1"), (0,), "--gpu"),
+        (served("solver", LLAMA, "--config=engine.yaml"), (0,), "$"),
+        (replace(served("solver", LLAMA), optional=True), (0,), "--gpu"),
+        (served("solver", "mistralai/Mixtral-8x7B-Instruct-v0.1"), (0, 1), "--tensor-parallel-size 2 --gpu"),
         (served("solver", LLAMA, devices=[3, 1]), (3, 1), "--data-parallel-size 2 --gpu"),
         (served("solver", LLAMA, "-tp", "2", "-dp=2"), (0, 1, 2, 3), "--gpu"),
-        (served("solver", LARGE_LLAMA), (0, 1), "--tensor-parallel-size 2 --gpu"),
+        (served("solver", LARGE_LLAMA), ALL, "--tensor-parallel-size 2 --data-parallel-size 2 --gpu"),
         (served("solver", LARGE_LLAMA, devices=[0, 1, 2, 3]), (0, 1, 2, 3), "--tensor-parallel-size 2 --data-p"),
-        (served("solver", LARGE_LLAMA, "--quantization=awq"), (0,), "--gpu"),
+        (served("solver", LARGE_LLAMA, "--quantization=awq"), ALL, "--data-parallel-size 4 --gpu"),
         (served("solver", "a/folder/that/tells/nothing"), (0,), "--gpu"),
     ],
 )
@@ -80,6 +90,47 @@ def test_what_cannot_fit_is_refused_with_the_fix(monkeypatch, group, message):
     pretend_gpus(monkeypatch, 1, 24)
     with pytest.raises(UserError, match=f"(?s){message}"):
         make_plan([group])
+
+
+@pytest.mark.parametrize(
+    ("machine", "settings", "gpus"),
+    [
+        ((8, 80), [], range(8)),
+        ((4, 80), ["trainer.devices=[2,3]"], [0, 1]),
+        ((8, 24), [], [0, 6, 7]),  # the trainer and the encoders leave no room on the others
+    ],
+)
+def test_the_papers_solver_is_copied_to_the_gpus_with_room(monkeypatch, machine, settings, gpus):
+    pretend_gpus(monkeypatch, *machine)
+    config = load_config("config=paper", *settings)
+    solver = Need("solver", config.solver)
+    plan = make_plan([[solver, *trainer_needs(config, config.model.name, 512), ENCODERS]])
+    assert (plan.place(solver).devices, plan.rivals(solver.key)) == (tuple(gpus), [])
+
+
+def test_models_divide_the_idle_gpus_unless_they_take_turns(monkeypatch):
+    pretend_gpus(monkeypatch, 4, 80)
+    pair = [served("solver", LLAMA), served("verifier", QWEN)]
+    assert [place.devices for place in make_plan([pair]).places.values()] == [(0, 2), (1, 3)]
+    assert [place.devices for place in make_plan([pair[:1], pair[1:]]).places.values()] == [ALL, ALL]
+
+
+def test_no_copy_goes_where_it_would_shrink_the_others(monkeypatch):
+    solver = served("solver", LLAMA)
+    pretend_gpus(monkeypatch, 2, 24)
+    assert make_plan([[solver, ENCODERS]]).place(solver).devices == (0,)
+    cards = [SimpleNamespace(total_memory=gib * GIB) for gib in (80, 70)]
+    monkeypatch.setattr(torch.cuda, "get_device_properties", cards.__getitem__)
+    assert make_plan([[solver]]).place(solver).devices == (0,)
+
+
+@pytest.mark.parametrize(("widths", "bits"), [([8], 8), ([None, 4], 4), ([None], 16)])
+def test_compressed_tensors_are_sized_by_their_groups(tmp_path, widths, bits):
+    groups = {f"group_{at}": {"weights": width and {"num_bits": width}} for at, width in enumerate(widths)}
+    stored = {"quant_method": "compressed-tensors", "config_groups": groups}
+    (tmp_path / "config.json").write_text(json.dumps(SHAPES[LLAMA] | {"quantization_config": stored}))
+    size = estimate(served("solver", str(tmp_path)), bfloat16=True)
+    assert size.divisible == pytest.approx(8.03e9 * bits / 8 / GIB + 0.5, abs=0.01)  # with the attention cache
 
 
 def test_a_paraphraser_that_works_ahead_takes_turns_only_when_it_must(monkeypatch):
@@ -115,6 +166,15 @@ def test_the_trainers_gpus(monkeypatch, machine, settings, environment, gpus):
     config = load_config("config=paper", *settings)
     plan = make_plan([[Need("solver", config.solver), *trainer_needs(config, config.model.name, 512)]])
     assert (plan.places[TRAINER].devices, plan.rivals(TRAINER)) == (tuple(gpus), [])
+
+
+def test_a_slurm_task_that_sees_only_its_own_gpu_is_told_the_options(monkeypatch):
+    pretend_gpus(monkeypatch, 1, 80)
+    for name, value in {"SLURM_NTASKS": "8", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "4"}.items():
+        monkeypatch.setenv(name, value)
+    config = load_config("config=paper")
+    with pytest.raises(UserError, match=r"--ntasks-per-node=4 with --gpus-per-node=4 .* no --gpus-per-task"):
+        trainer_needs(config, config.model.name, 512)
 
 
 def test_ranks_of_a_distributed_trainer_cannot_step_aside(monkeypatch):

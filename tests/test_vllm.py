@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -6,6 +7,9 @@ import psutil
 import pytest
 
 from configs.errors import UserError
+from generation.llm.chat import Request, user_turn
+from generation.llm.gpus.placement import Place
+from generation.llm.local.vllm import VllmBackend
 from tests.conftest import SHARED_DATA, wait_until
 from tests.pretended_gpus import install_fake_vllm
 from tests.worlds import read_jsonl
@@ -33,17 +37,35 @@ def facts(project, monkeypatch):
 def test_starts_apart_from_the_trainer_and_only_on_a_cache_miss(project, facts, monkeypatch):
     for name, value in {"RANK": "0", "WORLD_SIZE": "2", "MASTER_PORT": "1", "CUDA_VISIBLE_DEVICES": "4,5,6"}.items():
         monkeypatch.setenv(name, value)
-    project.run("generation.label", "solver.devices=[1,2]", "solver.vllm_args=[--max-model-len,1024]")
+    (link := project.folder / "chat" / "vllm").symlink_to(project.folder / "vllm")  # as pipx installs a program
+    settings = ("solver.devices=[1,2]", "solver.vllm_args=[--max-model-len,1024]", f"solver.vllm_program={link}")
+    project.run("generation.label", *settings)
     seen = json.loads(facts.read_text())
     assert " ".join(seen["argv"]).startswith(
         f"serve {project.folder / 'chat'} --generation-config vllm --max-model-len 1024 --host 127."
     )
     assert (seen["argv"][-2:], seen["gpus"]) == (["--data-parallel-size", "2"], "5,6")
+    assert seen["path"] == [str(project.folder), *os.get_exec_path()]
     assert not {"RANK", "WORLD_SIZE", "MASTER_PORT"} & set(seen["environment"])
     wait_until(lambda: not any(map(alive, seen["pids"])), 5)
     facts.unlink()
     project.run("generation.label")
-    assert not facts.exists()
+    assert not facts.exists(), "the number of copies is no part of a cache key"
+
+
+def test_each_copy_gets_the_roles_concurrency(project, facts, monkeypatch):
+    monkeypatch.setenv("FAKE_VLLM_BATCH", "6")
+    backend = VllmBackend("solver", project.config("solver.concurrency=2", "solver.timeout=20").solver, project.out)
+
+    async def ask():
+        try:
+            await backend.start(Place((0, 1, 2), flags=("--data-parallel-size", "3")))
+            request = Request([user_turn("Hello")], 0, 8, {}, 0)
+            return await asyncio.gather(*(backend.complete(request) for _ in range(6)))
+        finally:
+            await backend.close()
+
+    assert [reply.retries for reply in asyncio.run(ask())] == [0] * 6
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])

@@ -8,6 +8,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 
 from callbacks.training.ranks import on_rank_zero
+from configs.errors import UserError
 from configs.roles import Role
 from configs.schema import Config
 from generation.llm.gpus.needs import TRAINER, TrainerNeed
@@ -34,15 +35,20 @@ def trainer_needs(config: Config, model: str, longest: int, *, adapters_only: bo
     if not trains_on_cuda(config):
         return []
     settings, gpus, whole = launched() | config.trainer, torch.cuda.device_count(), config.optim.global_batch_size
+    if (each := launched().get("devices", 1)) > gpus:
+        raise UserError(
+            f"Each of a node's {each} ranks must see {each} GPUs, but this one sees {gpus}. Under SLURM, use "
+            f"--ntasks-per-node={each} with --gpus-per-node={each} or --gres=gpu:{each}, and no --gpus-per-task or "
+            "--gpu-bind. Under torchrun, use --nproc-per-node=gpu."
+        )
     nodes, asked = settings.get("num_nodes", 1), str(settings.get("devices", "auto"))
     devices = [int(word) for word in asked.strip("[]").replace(",", " ").split() if word.isdigit()]
     if asked == "-1":
         devices = list(range(gpus))
     elif asked.isdigit() and "devices" in config.trainer:
         devices = list(range(int(asked)))  # as Lightning reads a number
-    counts = (
-        [len(devices)] if devices else [count for count in range(1, gpus + 1) if (whole or 0) % (count * nodes) == 0]
-    )
+    dividing = [count for count in range(1, gpus + 1) if (whole or 0) % (count * nodes) == 0]
+    counts = [len(devices)] if devices else dividing
     if "devices" not in config.trainer and "devices" in settings:
         devices, counts = [], [settings["devices"]]  # the launcher says how many, and the plan says which
     size = min(config.optim.batch_size, whole or config.optim.batch_size)

@@ -20,6 +20,10 @@ LEAST_CONTEXT = 4096  # tokens of attention cache that a model must have room fo
 # Bytes for each parameter. Training holds float32 weights, gradients, AdamW's two moments, and a 16-bit copy.
 TRAINED_BYTES, ADAPTER_BYTES = 18, 0.4
 ACTIVATION_BYTES = 50  # kept for the backward pass, for each token, layer and hidden unit
+SHARE_FLAG = "gpu-memory-utilization"
+PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+PLANNED_FLAGS = (SHARE_FLAG, "device-memory-utilization", "max-model-len", *PARALLEL_FLAGS)
+NO_COPIES_FLAGS = {*PARALLEL_FLAGS, "config", "device-ids", "cpu-offload-gb"}  # with one, the layout is the user's
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Need:
     @property
     def kind(self) -> str:
         return self.role.backend
+
+    @property
+    def flags(self) -> dict[str, str]:
+        return engine_flags(self.role.vllm_args if self.kind == "vllm" else ())
 
     @property
     def key(self) -> bytes:
@@ -60,15 +68,13 @@ class TrainerNeed(Need):
         return "trainer"
 
 
-class _EncodersNeed(Need):
+class _EncodersNeed(Need):  # a selector, a retriever or the meaning filter
     @property
     def kind(self) -> str:
         return "encoders"
 
 
-ENCODERS: Need = _EncodersNeed(
-    "encoders", Role(model=""), optional=True
-)  # a selector, a retriever or the meaning filter
+ENCODERS: Need = _EncodersNeed("encoders", Role(model=""), optional=True)
 
 
 class Size(NamedTuple):
@@ -77,14 +83,19 @@ class Size(NamedTuple):
     divisible: float
     working: float
     heads: int = 0
+    can_be_copied: bool = False  # on as many GPUs as happen to be idle
 
     def on_each(self, gpus: int) -> float:
         return self.divisible / gpus + self.working
 
 
 def engine_flags(arguments: Sequence[str]) -> dict[str, str]:
-    """The value of each of vLLM's flags, by its long name."""
-    return {name: " ".join(values) for name, *values in read_flags(arguments)}
+    """The value of each of vLLM's flags, by its usual name. vLLM also takes the beginning of a name."""
+    flags = {}
+    for typed, *values in read_flags(arguments):
+        name = next((name for name in PLANNED_FLAGS if name.startswith(typed)), typed)
+        flags[name.replace("device-memory", "gpu-memory")] = " ".join(values)
+    return flags
 
 
 def flag_number(flags: dict[str, str], name: str, usual: float) -> float:
@@ -98,8 +109,7 @@ def flag_number(flags: dict[str, str], name: str, usual: float) -> float:
 
 def estimate(need: Need, *, bfloat16: bool) -> Size:
     """The least memory that will do. A model that transformers cannot describe counts as having no weights."""
-    working = WORKING_GIB[need.kind]
-    flags = engine_flags(need.role.vllm_args) if need.kind == "vllm" else {}
+    working, flags = WORKING_GIB[need.kind], need.flags
     described = _describe(need.weights_like or need.role.model, flags.get("revision")) if need.role.model else None
     if described is None:
         return Size(0, working)
@@ -121,7 +131,10 @@ def estimate(need: Need, *, bfloat16: bool) -> Size:
     head_width = getattr(text, "head_dim", None) or width // max(1, heads)
     key_width = getattr(text, "kv_lora_rank", None) or head_width * (getattr(text, "num_key_value_heads", 0) or heads)
     tokens = flag_number(flags, "max-model-len", LEAST_CONTEXT)
-    return Size(weights + tokens * layers * 2 * key_width * number_bytes / GIB, working, heads)
+    # vLLM's copies of a mixture of experts split the experts between them, which works only for some numbers.
+    has_experts = any(value for name, value in text.to_dict().items() if name.endswith("_experts"))
+    can_be_copied = need.kind == "vllm" and not has_experts and not flags.keys() & NO_COPIES_FLAGS
+    return Size(weights + tokens * layers * 2 * key_width * number_bytes / GIB, working, heads, can_be_copied)
 
 
 def _describe(model: str, revision: str | None) -> tuple[Any, int] | None:
@@ -148,4 +161,7 @@ def _quantised_bytes(config: Any, flags: dict[str, str]) -> float | None:
     method = flags.get("quantization") or stored.get("quant_method")
     if not method:
         return None
+    if "config_groups" in stored:  # as in compressed-tensors, where a group may quantise only the activations
+        groups = [group for group in (stored["config_groups"] or {}).values() if isinstance(group, dict)]
+        return min((group["weights"].get("num_bits", 8) / 8 for group in groups if group.get("weights")), default=None)
     return (stored.get("bits") or (8 if "8" in method or stored.get("load_in_8bit") else 4)) / 8

@@ -15,19 +15,18 @@ from generation.llm.gpus.needs import (
     ENCODERS,
     GIB,
     LOCAL_BACKENDS,
+    PARALLEL_FLAGS,
+    SHARE_FLAG,
     TRAINER,
     WORKING_GIB,
     Need,
     Size,
     TrainerNeed,
-    engine_flags,
     estimate,
     flag_number,
 )
 
 USABLE = 0.9  # of a GPU's memory. The rest is for the CUDA context of each process.
-SHARE_FLAG = "gpu-memory-utilization"
-PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
 FIXES = {
     "vllm": "choose a smaller or quantised {name}.model, lower --max-model-len in {name}.vllm_args, "
     "or run it elsewhere and set {name}.base_url",
@@ -58,7 +57,7 @@ class Placement:
 
     def place(self, need: Need) -> Place:
         """What the plan does not cover goes where its own settings say."""
-        copies = 1 if _sets_parallelism(need) else len(need.role.devices)
+        copies = 1 if need.flags.keys() & PARALLEL_FLAGS else len(need.role.devices)
         return self.places.get(need.key) or Place(tuple(need.role.devices), flags=_parallel_flags(1, copies))
 
     def neighbours(self, key: bytes) -> list[bytes]:
@@ -156,6 +155,12 @@ def _fit(plan: Placement, sizes: dict[bytes, Size]) -> Placement:
     for key in sorted(needs, key=order):
         plan.places[key] = _find_place(plan, needs[key], sizes[key])
 
+    # The vLLMs take idle GPUs in turn, a copy at a time.
+    free = [key for key, need in needs.items() if not (need.role.devices or need.optional)]
+    copying = {key: len(plan.places[key].devices) for key in free if sizes[key].can_be_copied}
+    while copying:
+        copying = {key: shards for key, shards in copying.items() if _add_copy(plan, key, shards)}
+
     # Language models turn spare memory into larger batches.
     growing = [key for key, need in needs.items() if need.kind in LOCAL_BACKENDS and not _own_share(need)]
     growing = [key for key in growing if plan.places[key].devices]
@@ -184,12 +189,26 @@ def _find_place(plan: Placement, need: Need, size: Size) -> Place:
             taken = {gpu: min(share, USABLE) * plan.gpus[gpu] or size.on_each(shards) for gpu in offered}
             holds = [gpu for gpu in offered if size.divisible / shards <= (share or 1) * plan.gpus[gpu]]
             if len(chosen := [gpu for gpu in holds if taken[gpu] <= room[gpu]][:count]) == count:
-                return Place(
-                    tuple(chosen if need.role.devices else sorted(chosen)), max(map(taken.__getitem__, chosen)), flags
-                )
+                devices = tuple(chosen if need.role.devices else sorted(chosen))
+                return Place(devices, max(taken[gpu] for gpu in chosen), flags)
     if need.optional:
         return Place()
     raise _NoRoom(_refusal(plan, need, size))
+
+
+def _add_copy(plan: Placement, key: bytes, shards: int) -> bool:
+    """Gives a vLLM one more copy, on GPUs like its own that no setting names and no other model needs meanwhile."""
+    place, named = plan.places[key], [gpu for need in plan.needs.values() for gpu in need.role.devices]
+    alike = [gpu for gpu, gib in enumerate(plan.gpus) if round(gib) == round(plan.gpus[place.devices[0]])]
+    spare = {gpu: min(plan.room(gpu, others) for others in plan.sharers(key, gpu)) - place.gib for gpu in alike}
+    idle = [gpu for gpu in alike if all(others <= {TRAINER, ENCODERS.key} for others in plan.sharers(key, gpu))]
+    added = sorted((gpu for gpu in idle if gpu not in (*named, *place.devices)), key=lambda gpu: -spare[gpu])[:shards]
+    devices = tuple(sorted((*place.devices, *added)))
+    # All copies get the share that the fullest GPU allows, so one more can leave less room for batches.
+    before, after = (len(gpus) * min(spare.get(gpu, 0) for gpu in gpus) for gpus in (place.devices, devices))
+    if helps := len(added) == shards and after >= before:
+        plan.places[key] = Place(devices, place.gib, _parallel_flags(shards, len(devices) // shards))
+    return helps
 
 
 def _layouts(need: Need, size: Size) -> list[tuple[int, int, tuple[str, ...]]]:
@@ -199,8 +218,8 @@ def _layouts(need: Need, size: Size) -> list[tuple[int, int, tuple[str, ...]]]:
         return [(1, count, ()) for count in ([given] if given else sorted(need.gpu_counts, reverse=True))]
     if need.kind != "vllm":
         return [(1, 1, ())]
-    if _sets_parallelism(need):
-        tensor, pipeline, copies = (int(flag_number(engine_flags(need.role.vllm_args), f, 1)) for f in PARALLEL_FLAGS)
+    if need.flags.keys() & PARALLEL_FLAGS:
+        tensor, pipeline, copies = (int(flag_number(need.flags, flag, 1)) for flag in PARALLEL_FLAGS)
         return [(tensor * pipeline, given or tensor * pipeline * copies, ())]
     splits = [shards for shards in (1, 2, 4, 8) if size.heads % shards == 0 and given % shards == 0]
     return [(shards, given or shards, _parallel_flags(shards, given // shards)) for shards in splits]
@@ -212,12 +231,11 @@ def _parallel_flags(shards: int, copies: int) -> tuple[str, ...]:
 
 
 def _memory_flags(need: Need, place: Place, gpus: Sequence[float]) -> tuple[str, ...]:
-    own = engine_flags(need.role.vllm_args)
-    if need.kind != "vllm" or "config" in own:  # a flag of ours would override the user's file
+    if need.kind != "vllm" or "config" in need.flags:  # a flag of ours would override the user's file
         return ()
     share = math.floor(1000 * place.gib / max(gpus[gpu] for gpu in place.devices) + 1e-6) / 1000
     # Left to itself, vLLM wants room for the model's whole context, which may be larger than its weights.
-    return (f"--{SHARE_FLAG}={share}", *(() if "max-model-len" in own else ("--max-model-len=auto",)))
+    return (f"--{SHARE_FLAG}={share}", *(() if "max-model-len" in need.flags else ("--max-model-len=auto",)))
 
 
 def _refusal(plan: Placement, need: Need, size: Size) -> str:
@@ -240,11 +258,7 @@ def _refusal(plan: Placement, need: Need, size: Size) -> str:
 
 
 def _own_share(need: Need) -> float:
-    return flag_number(engine_flags(need.role.vllm_args), SHARE_FLAG, 0) if need.kind == "vllm" else 0
-
-
-def _sets_parallelism(need: Need) -> bool:
-    return any(flag in engine_flags(need.role.vllm_args) for flag in PARALLEL_FLAGS)
+    return flag_number(need.flags, SHARE_FLAG, 0)
 
 
 def _title(need: Need) -> str:

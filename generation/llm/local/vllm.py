@@ -3,18 +3,20 @@
 import asyncio
 import logging
 import os
+import resource
 import secrets
 import shutil
 import socket
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.chat import Reply, Request
-from generation.llm.gpus.needs import engine_flags
+from generation.llm.gpus.needs import engine_flags, flag_number
 from generation.llm.gpus.placement import Place
 from generation.llm.local import supervisor
 from generation.llm.local.model_files import lacks_chat_template, model_file
@@ -46,13 +48,15 @@ def child_environment(devices: Sequence[int]) -> dict[str, str]:
 
 
 class VllmBackend:
+    manages_tries = True
+
     def __init__(self, name: str, role: Role, log_folder: Path) -> None:
         self._name, self._role = name, role
         self._log_path = log_folder / f"vllm-{name}.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._server: OpenAIBackend | None = None
         self._starting = asyncio.Lock()
-        self._place = Place()
+        self._place, self.concurrency = Place(), role.concurrency
 
     async def check(self) -> None:
         self._program()
@@ -60,7 +64,10 @@ class VllmBackend:
         await asyncio.to_thread(self._check_model)
 
     async def start(self, place: Place) -> None:
-        self._place = place
+        copies = flag_number(engine_flags([*self._role.vllm_args, *place.flags]), "data-parallel-size", 1)
+        self._place, self.concurrency = place, self._role.concurrency * int(copies)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # often 1,024 files, and each call holds a socket
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + self.concurrency, hard), hard))
         await self._running_server()
 
     async def complete(self, request: Request) -> Reply:
@@ -113,6 +120,7 @@ class VllmBackend:
         self._key = secrets.token_hex()  # keeps other users of this machine off the port
         flags = ["--generation-config", "vllm", *self._role.vllm_args, "--host", "127.0.0.1", "--port", str(port)]
         command = [self._program(), "serve", self._role.model, *flags, *self._place.flags]
+        path = os.pathsep.join([str(Path(command[0]).resolve().parent), *os.get_exec_path()])  # it runs its own ninja
         log.info("Starting vLLM for %s; its log is %s.", self._role.model, self._log_path)
         self._log_path.parent.mkdir(parents=True, exist_ok=True)
         with self._log_path.open("wb") as output:
@@ -121,13 +129,13 @@ class VllmBackend:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env=child_environment(self._place.devices) | {"VLLM_API_KEY": self._key},
+                env=child_environment(self._place.devices) | {"VLLM_API_KEY": self._key, "PATH": path},
                 start_new_session=True,
             )
 
     async def _start(self) -> OpenAIBackend:
         self._process = self._process or self._launch()
-        server = OpenAIBackend(self._name, self._role, self._url, self._key)
+        server = OpenAIBackend(self._name, replace(self._role, concurrency=self.concurrency), self._url, self._key)
         for _ in range(START_SECONDS * 4):
             if self._process.poll() is not None:
                 break
