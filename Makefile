@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN = .venv/bin
-INSTALL = $(BIN)/pip install --quiet --no-compile -c constraints.txt -e
+# vLLM works only with the torch that it brings, so our pin must not replace that.
+PINS = $(if $(wildcard $(BIN)/vllm),,-c constraints.txt)
+INSTALL = $(BIN)/pip install --quiet --no-compile $(PINS) -e
 
 # pip compiles nothing, so Python must keep what it compiles, or every process spends seconds on it.
 unexport PYTHONDONTWRITEBYTECODE

@@ -6,6 +6,15 @@ import sys
 from tests.conftest import ROOT
 
 
+def test_make_leaves_torch_to_an_installed_vllm(tmp_path):
+    for file in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / file, tmp_path)
+    assert b"-c constraints.txt" in subprocess.check_output(["make", "-n", "lint"], cwd=tmp_path)
+    (tmp_path / ".venv" / "bin").mkdir(parents=True)
+    (tmp_path / ".venv" / "bin" / "vllm").touch()
+    assert b"-c constraints.txt" not in subprocess.check_output(["make", "-n", "lint"], cwd=tmp_path)
+
+
 def test_the_installed_package_runs_the_main_job_outside_the_checkout(project, encoder):
     source, installed = project.folder / "source", project.folder / "installed"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "checkpoints", "*.egg-info", "build"))
