@@ -12,6 +12,7 @@ DEFAULT_SOLVER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_PARAPHRASER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 NO_PRICES = {"input_price": 0.0, "cached_input_price": None, "output_price": 0.0}
+CACHE_WRITE_FACTOR = 1.25  # what providers that report writes to their prompt cache bill for them, over input_price
 
 
 @dataclass
@@ -47,8 +48,14 @@ class Role:
         """Whether the model runs on a server that Parasolve did not start."""
         return self.backend == "openai"
 
-    def dollars(self, prompt_tokens: int, completion_tokens: int) -> float:
-        return (prompt_tokens * self.input_price + completion_tokens * self.output_price) / 1e6
+    def dollars(
+        self, prompt_tokens: int, completion_tokens: int, cached_tokens: int = 0, cache_write_tokens: int = 0
+    ) -> float:
+        """`prompt_tokens` includes those that the provider read from its cache, and those that it wrote to it."""
+        cached_price = self.input_price if self.cached_input_price is None else self.cached_input_price
+        uncached = prompt_tokens - cached_tokens + (CACHE_WRITE_FACTOR - 1) * cache_write_tokens
+        prompt_cost = uncached * self.input_price + cached_tokens * cached_price
+        return (prompt_cost + completion_tokens * self.output_price) / 1e6
 
 
 @dataclass

@@ -23,11 +23,11 @@ class Caller:
 
 
 @contextmanager
-def calling(project, *, budget=None, serving=False, dry_run=False, keep=True, **settings):
+def calling(project, *, budget=None, serving=False, dry_run=False, keep=True, fresh=False, **settings):
     """`settings` are the solver's."""
     role = Role(**{"backend": "openai", "model": "simulated", "base_url": project.server.url, **settings})
     cache_dir = project.folder / "cache" if keep else None
-    models = Models(cache_dir, project.out, Budget(**budget or {}), dry_run=dry_run, serving=serving)
+    models = Models(cache_dir, project.out, Budget(**budget or {}), dry_run=dry_run, serving=serving, fresh=fresh)
     with closing(Stages(models, role.concurrency)) as stages:
         yield Caller(stages, models.get("solver", role))
 

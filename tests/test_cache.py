@@ -4,6 +4,7 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -11,6 +12,7 @@ from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.cache import Cache
 from generation.llm.chat import Reply, user_turn
+from generation.llm.costs.dry_run import DryRunBackend
 from generation.llm.models import Models
 from tests.calling import ask_once, calling
 
@@ -23,6 +25,15 @@ CREATE TABLE verdicts (key BLOB PRIMARY KEY, equivalent INTEGER NOT NULL);
 INSERT INTO replies VALUES (x'01', 'Old', 'stop', 3, 4, 'mine', 0.5), (x'02', 'Other', 'length', 5, 6, 'theirs', 2);
 INSERT INTO verdicts VALUES (x'03', 1);
 PRAGMA user_version = 1;
+"""
+FORMAT_2 = f"""{FORMAT_1}
+ALTER TABLE replies ADD COLUMN seconds REAL;
+ALTER TABLE replies ADD COLUMN retries INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE replies ADD COLUMN model TEXT NOT NULL DEFAULT 'unknown';
+ALTER TABLE replies ADD COLUMN created INTEGER NOT NULL DEFAULT 1000;
+CREATE TABLE spending (run TEXT PRIMARY KEY, calls INTEGER NOT NULL, dollars REAL NOT NULL);
+INSERT INTO replies VALUES (x'04', 'Timed', 'stop', 1, 2, 'mine', 0, 0.5, 1, 'model', 2000);
+PRAGMA user_version = 2;
 """
 # The release's key for the question "Hello" to org/model on vLLM, whatever its flags.
 RELEASED_KEY = "1932de5d32530e7aae34e2418fca82ecead14f38c7d6c2bed536f8ce1ca2143c"
@@ -39,14 +50,58 @@ def test_format_1_opens_whole_and_only_a_writer_upgrades_it(tmp_path, read_only)
     run_sql(tmp_path, FORMAT_1)
     before, new = (tmp_path / "cache.sqlite").read_bytes(), Reply("New", "stop", 1, 2, 0.25, 3)
     with closing(Cache(tmp_path, "mine", read_only=read_only)) as cache:
-        assert (cache.reply(b"\1"), cache.verdict(b"\3")) == (Reply("Old", "stop", 3, 4, None, 0), True)
+        assert (cache.reply(b"\1"), cache.verdict(b"\3")) == (Reply("Old", "stop", 3, 4, None, 0, 0), True)
         assert [stored[:4] for stored in cache.contents()] == [("unknown", 2, 8, 2.5)]
         cache.keep_reply(b"\4", new, 0.1, "model")
         cache.keep_verdict(b"\5", False)
         assert cache.reply(b"\4") == new
     assert ((tmp_path / "cache.sqlite").read_bytes() == before) == read_only
     with closing(Cache(tmp_path, "mine")) as cache:
-        assert (cache.spent(), cache.reply(b"\4")) == ((1, 0.5), None if read_only else new)
+        assert (cache.spent(), cache.reply(b"\4")) == ((1, 0.5), None if read_only else new._replace(cached_at=ANY))
+        assert cache.reply(b"\1").cached_at == 0
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_format_2_opens_whole_with_its_times(tmp_path, read_only):
+    run_sql(tmp_path, FORMAT_2)
+    new = Reply("New", "stop", 9, 2, 0.25, 0, None, 5, 3, "model-0601", "r1")
+    with closing(Cache(tmp_path, "mine", read_only=read_only)) as cache:
+        assert (cache.reply(b"\1").cached_at, cache.reply(b"\4")) == (0, Reply("Timed", "stop", 1, 2, 0.5, 1, 2000))
+        assert cache.keep_reply(b"\4", new, 0.1, "model") == cache.reply(b"\4") == new
+
+
+def test_a_fresh_run_asks_once_more_and_later_runs_see_its_replies(project):
+    began, replies = time.time(), iter(["Old", "New"])
+    project.server.intercept = lambda *_: next(replies)
+    assert ask_once(project).cached_at is None
+    assert began <= ask_once(project).cached_at <= time.time()
+    assert ask_once(project, fresh=True, dry_run=True).is_placeholder
+    with calling(project, fresh=True) as caller:
+        assert [(one.text, one.cached_at) for one in (caller.ask(), caller.ask())] == [("New", None)] * 2
+    assert ask_once(project).text == "New"
+    run_sql(project.folder / "cache", "UPDATE replies SET created = created + 3600;")
+    assert ask_once(project, fresh=True, dry_run=True).is_placeholder, "stored under a clock that runs ahead"
+
+
+def test_a_fresh_reply_takes_the_place_of_a_bundled_one(project):
+    def ask(fresh):
+        with calling(project, backend="transformers", base_url=None, fresh=fresh) as caller:
+            key = caller.model.key([user_turn("Hello")], 0)
+            caller.models.bundled_replies = lambda: {key: Reply("Bundled", "stop", 1, 1)}
+            caller.model = caller.models.get("solver", caller.model.role)
+            caller.model.backend = DryRunBackend()
+            return caller.ask()
+
+    assert ask(fresh=False) == Reply("Bundled", "stop", 1, 1, cached_at=0)
+    assert ask(fresh=True).text == ask(fresh=False).text != "Bundled"
+
+
+@pytest.mark.parametrize("change", ["text = ''", "finish_reason = 'content_filter: RECITATION'"])
+def test_an_empty_or_filtered_reply_that_was_stored_is_asked_again(project, change):
+    ask_once(project)
+    run_sql(project.folder / "cache", f"UPDATE replies SET {change};")
+    assert [ask_once(project)[:2] for _ in range(2)] == [("yes", "stop")] * 2
+    assert project.server.calls.total() == 2
 
 
 def test_an_upgrade_that_fails_leaves_the_old_format_whole(tmp_path):

@@ -104,7 +104,7 @@ def test_retries_and_the_time_are_kept_with_a_reply_or_a_failure(project):
     project.server.intercept, project.server.delay = first(*faults), 0.05
     reply = ask_once(project)
     assert reply.retries == 2 and reply.seconds >= 0.05
-    assert ask_once(project) == reply and project.server.calls.total() == 1
+    assert ask_once(project)._replace(cached_at=None) == reply and project.server.calls.total() == 1
     project.server.intercept = lambda body, _: error(500, "Oops") if "Bad" in str(body) else None
     with pytest.raises(CallFailed) as raised:
         ask_once(project, "Bad", retries=3)

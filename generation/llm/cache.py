@@ -12,7 +12,7 @@ from configs.errors import UserError
 from generation.llm.chat import Reply
 
 FILE_NAME = "cache.sqlite"
-FORMAT = 2
+FORMAT = 3
 LOCK_SECONDS = 60
 DAY = 86_400
 # UPGRADES[n] takes a cache from format n to the next. A new file has format 0.
@@ -32,7 +32,16 @@ UPGRADES = (
         "CREATE TABLE spending (run TEXT PRIMARY KEY, calls INTEGER NOT NULL, dollars REAL NOT NULL)",
         "INSERT INTO spending SELECT run, count(*), total(dollars) FROM replies GROUP BY run",
     ),
+    (
+        "ALTER TABLE replies ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE replies ADD COLUMN cache_write_tokens INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE replies ADD COLUMN served_by TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE replies ADD COLUMN response_id TEXT NOT NULL DEFAULT ''",
+    ),
 )
+# What each format holds of a Reply beyond its first four fields. An upgrade gave format 1's replies its own time.
+_TIMED = ", seconds, retries, CASE model WHEN 'unknown' THEN 0 ELSE created END"
+LATER_FIELDS = {1: ", NULL, 0, 0", 2: _TIMED, 3: f"{_TIMED}, cached_tokens, cache_write_tokens, served_by, response_id"}
 # The errors that the disk or another process causes. Any other error means that the file's content is wrong.
 OUTSIDE_CAUSES = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "CANTOPEN", "READONLY", "PERM", "BUSY", "LOCKED"))
 _encode = json.JSONEncoder(sort_keys=True, check_circular=False).encode
@@ -49,8 +58,8 @@ class StoredModel(NamedTuple):
     replies: int
     text_bytes: int
     dollars: float
-    oldest: int
-    newest: int
+    oldest: float
+    newest: float
 
 
 class Cache:
@@ -69,21 +78,29 @@ class Cache:
             self._open(":memory:")
         if not read_only or self._format == 0:
             self._upgrade()
+        self._opened = time.time()
 
     def reply(self, key: bytes) -> Reply | None:
-        newer_columns = ", seconds, retries" if self._format >= 2 else ""
-        query = f"SELECT text, finish_reason, prompt_tokens, completion_tokens{newer_columns} FROM replies WHERE key=?"
-        rows = self._execute(query, key)
-        return Reply(*rows[0]) if rows else (self._unsaved or {}).get(key)
+        """The stored reply. It has a `cached_at` unless it was made since this cache was opened."""
+        if self._unsaved and key in self._unsaved:
+            return self._unsaved[key]
+        columns = f"text, finish_reason, prompt_tokens, completion_tokens{LATER_FIELDS[self._format]}"
+        if not (rows := self._execute(f"SELECT {columns} FROM replies WHERE key = ?", key)):
+            return None
+        reply, (start, end) = Reply(*rows[0]), self._own_times()
+        return reply._replace(cached_at=None) if start <= (reply.cached_at or 0) <= end else reply
 
     def keep_reply(self, key: bytes, reply: Reply, dollars: float, model: str) -> Reply:
-        """Returns the stored reply, which is another command's if that one got there first."""
+        """Replaces an earlier command's reply. If one that runs beside this got there first, gives its reply."""
         if not self.keeps:
             return reply
         if self._unsaved is not None:
             return self._unsaved.setdefault(key, reply)
-        row = (key, *reply[:4], self._run, dollars, reply.seconds, reply.retries, model, int(time.time()))
-        if self._change("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row):
+        row = (key, *reply[:4], self._run, dollars, reply.seconds, reply.retries, model, max(time.time(), self._opened))
+        reported = (reply.cached_tokens, reply.cache_write_tokens, reply.served_by, reply.response_id)
+        statement = """REPLACE INTO replies SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
+            WHERE NOT EXISTS (SELECT 1 FROM replies WHERE key = ?1 AND created BETWEEN ? AND ?)"""
+        if self._change(statement, *row, *reported, *self._own_times()):
             return reply
         return self.reply(key) or reply
 
@@ -126,6 +143,10 @@ class Cache:
 
     def close(self) -> None:
         self._database.close()
+
+    def _own_times(self) -> tuple[float, float]:
+        """When this command's replies were made. One from the future was stored under another machine's clock."""
+        return self._opened, max(time.time(), self._opened) + LOCK_SECONDS
 
     def _open(self, path: Path | str) -> None:
         try:

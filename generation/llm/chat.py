@@ -1,15 +1,18 @@
 """What goes to a language model and what comes back."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 Message = dict[str, str]
-
+Tokens = tuple[int, int, int, int]  # as `Role.dollars` takes them: prompt, reply, cached, and written to the cache
 
 PLACEHOLDER = "dry_run"  # the finish reason of a dry run's stand-in for a reply
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")  # the protocol's two names for a reply's token limit
+# The finish reasons with which providers say that they filtered a reply or gave up on it.
+BROKEN_OFF = re.compile(r"(?i)filter|safety|recitation|prohibit|block|refus|sensitive|abort|error|cancel|insufficient")
 
 
 class Expected(NamedTuple):
@@ -23,7 +26,7 @@ class Expected(NamedTuple):
 class Charge:
     """What one try cost. If neither field is set, the cost is unknown, and the budget assumes the worst."""
 
-    tokens: tuple[int, int] | None = None  # the prompt and reply tokens that were billed
+    tokens: Tokens | None = None  # that were billed; a prompt of 0 was not counted
     is_waived: bool = False  # the try was never started by the model, so it is free
 
 
@@ -55,6 +58,22 @@ class Reply(NamedTuple):
     seconds: float | None = None  # how long the successful try took; replies stored in cache format 1 have no time
     retries: int = 0  # earlier tries that reached the model and failed, and so may have redrawn the reply
     cached_at: float | None = None  # when an earlier command stored it, as a Unix time; 0 where that is unknown
+    cached_tokens: int = 0  # the prompt tokens that the provider read from its own cache
+    cache_write_tokens: int = 0  # and those that it wrote to it
+    served_by: str = ""  # the model that the server's response names
+    response_id: str = ""
+    tool_calls: Sequence[dict[str, Any]] = ()  # only where a client's tools were passed on; never stored
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.prompt_tokens, self.completion_tokens, self.cached_tokens, self.cache_write_tokens
+
+    def defect(self, extra_body: Mapping[str, Any]) -> str | None:
+        """Why a server's reply to a request with these fields is no answer of the model's, if it is none."""
+        if BROKEN_OFF.search(self.finish_reason):
+            return f"a reply that ended in {self.finish_reason}"
+        may_be_empty = self.cut_off or self.tool_calls or extra_body.get("stop")
+        return None if may_be_empty or self.text.strip() else "a reply with no content"
 
     @property
     def cut_off(self) -> bool:
@@ -88,10 +107,11 @@ class Usage:
 class CallFailed(Exception):
     """This request has no reply, though others may. What stops all of them is a UserError."""
 
-    def __init__(self, cause: str, *, retries: int = 0, too_long: bool = False) -> None:
+    def __init__(self, cause: str, *, retries: int = 0, too_long: bool = False, is_refused: bool = False) -> None:
         super().__init__(cause)
         self.retries = retries  # as in Reply: the failed tries before the last one
         self.too_long = too_long  # the prompt did not fit the model's context
+        self.is_refused = is_refused or too_long  # the request itself is at fault, so sending it again is of no use
 
 
 class Backend(Protocol):

@@ -25,6 +25,7 @@ from generation.llm.chat import (
 from generation.llm.costs.budget import Account
 from generation.llm.costs.meter import Meter
 from generation.llm.identity import base_url, model_identity
+from generation.llm.watching import Watch
 
 UNKNOWN_SERVER = "unknown"  # the backend of an export's model that ran on somebody's own server
 HOPELESS_FAILURES = 200
@@ -81,11 +82,15 @@ class LanguageModel:
         seed: int = 0,
         bundled: Mapping[bytes, Reply] | None = None,
         serving: bool = False,
+        fresh: bool = False,
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
         self.check_ahead: Callable[[], Awaitable[None]] | None = None  # of the models that the run needs later
         self.on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
-        self._cache, self._meter, self._seed, self._serving = cache, meter, seed, serving
+        self.on_failure: Callable[[CallFailed], None] | None = None
+        self._cache, self._meter, self._seed, self._serving, self._fresh = cache, meter, seed, serving, fresh
+        self._watch = Watch(name, meter.warn)
+        meter.at_end.append(self._watch.warn_of_copies)
         self._account = Account(name, role, cache, meter)
         if role.is_priced:
             meter.priced_roles.add(name)
@@ -112,8 +117,7 @@ class LanguageModel:
         return digest(self._settings, messages, sample)
 
     def usage(self, reply: Reply) -> Usage:
-        tokens = (reply.prompt_tokens, reply.completion_tokens)
-        return Usage(*tokens, self.role.dollars(*tokens))
+        return Usage(reply.prompt_tokens, reply.completion_tokens, self.role.dollars(*reply.tokens))
 
     def note_failure(self, problem_id: str, asked_for: str, failure: CallFailed) -> None:
         entry = {"stage": self._meter.stage, "id": problem_id, "asked_for": asked_for, "cause": str(failure)}
@@ -131,28 +135,23 @@ class LanguageModel:
                     await self.check_ahead()
                 self._checked.set()
 
-    async def reply(
-        self,
-        messages: Sequence[Message],
-        sample: int = 0,
-        *,
-        expected: Expected = USUAL_REPLY,
-        usable: Callable[[Reply], object] = bool,
-    ) -> Reply:
-        """Sample number `sample` of the reply, which is kept only if it is `usable`. A dry run gives `expected`."""
+    async def reply(self, messages: Sequence[Message], sample: int = 0, *, expected: Expected = USUAL_REPLY) -> Reply:
+        """Sample number `sample` of the reply. A dry run gives `expected`."""
         key = self.key(messages, sample)
         while self._cache.keeps and key in self._open:  # the same request is under way: share its reply
             await self._open[key].wait()
         tally = self._meter.tally(self.name)
-        reply = self._bundled.get(key) or self._cache.reply(key)
+        reply = self._stored(key)
         if reply is not None:
             tally.hits += not reply.is_placeholder
         else:
             done = self._open[key] = asyncio.Event()
             try:
-                reply = await self._call(key, messages, expected, usable)
+                reply = await self._call(key, messages, expected)
             except CallFailed as failure:
                 tally.failed += 1
+                if self.on_failure:
+                    self.on_failure(failure)
                 if tally.failed >= HOPELESS_FAILURES and not self._meter.has_replied(self.name):
                     raise UserError(f"Every call to the {self.name} fails: {failure}") from None
                 raise
@@ -163,11 +162,20 @@ class LanguageModel:
             tally.retried += reply.retries > 0
             tally.usage += self.usage(reply)
         tally.cut_off += reply.cut_off
+        self._watch.see(key, messages[-1]["content"], reply, is_sampled=self.role.temperature != 0)
         return reply
 
-    async def _call(
-        self, key: bytes, messages: Sequence[Message], expected: Expected, usable: Callable[[Reply], object]
-    ) -> Reply:
+    def _stored(self, key: bytes) -> Reply | None:
+        """The reply from the cache, or else the bundled one, unless it has to be asked again."""
+        bundled = self._bundled.get(key)
+        reply = self._cache.reply(key) or (bundled._replace(cached_at=0) if bundled else None)
+        if reply is None or reply.cached_at is None:
+            return reply
+        # Earlier releases stored servers' empty and filtered replies. A model in this process means what it says.
+        is_defective = self.role.backend != "transformers" and reply.defect(self.role.extra_body)
+        return None if self._fresh or is_defective else reply
+
+    async def _call(self, key: bytes, messages: Sequence[Message], expected: Expected) -> Reply:
         role = self.role
         seed = (int.from_bytes(key[:4]) + self._seed) % 2**31
         request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text, expected)
@@ -177,7 +185,8 @@ class LanguageModel:
             reply = await self._complete(request._replace(client_waits=self._serving))
             # Half a surrogate pair is valid JSON, but SQLite cannot store it.
             reply = reply._replace(text=reply.text.encode(errors="replace").decode())
-            return self._cache.keep_reply(key, reply, self.usage(reply).dollars, role.model) if usable(reply) else reply
+            dollars = self.usage(reply).dollars
+            return reply if reply.tool_calls else self._cache.keep_reply(key, reply, dollars, role.model)
         except UserError as error:
             self._meter.stop(error)  # at once, before another call is sent
             raise
@@ -190,7 +199,7 @@ class LanguageModel:
         async with self._slots, self._account.charge(request) as charge:
             charge.is_waived, started = True, time.monotonic()
             reply = await self.backend.complete(request)
-            charge.is_waived, charge.tokens = False, (reply.prompt_tokens, reply.completion_tokens)
+            charge.is_waived, charge.tokens = False, reply.tokens
         if reply.seconds is None and not reply.is_placeholder:
             return reply._replace(seconds=time.monotonic() - started)
         return reply

@@ -53,7 +53,7 @@ class Models:
 
     @cached_property
     def meter(self) -> Meter:
-        return Meter(Budget() if self.dry_run else self.budget)
+        return Meter(Budget() if self.dry_run else self.budget, is_estimate=self.dry_run)
 
     def expect(self, *groups: Sequence[Need]) -> None:
         """Says what the run may load, in the order of use. The members of a group are used at the same time.
@@ -98,9 +98,8 @@ class Models:
             log.warning("The %s has no input_price or output_price, so budget.dollars takes it to be free.", name)
         backend = DryRunBackend(self.measured_reply_tokens.get(name)) if self.dry_run else self._backend(need)
         bundled = self.bundled_replies() if role.backend == "transformers" else None
-        model = LanguageModel(
-            name, role, backend, self.cache, self.meter, seed=self.seed, bundled=bundled, serving=self.serving
-        )
+        options: dict[str, Any] = {"seed": self.seed, "serving": self.serving, "fresh": self.fresh}
+        model = LanguageModel(name, role, backend, self.cache, self.meter, bundled=bundled, **options)
         if not self.dry_run:
             model.check_ahead = partial(self.check_ahead, need)
         return model

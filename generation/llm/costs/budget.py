@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.cache import Cache
-from generation.llm.chat import Charge, Request
+from generation.llm.chat import Charge, Request, Tokens, estimate_tokens
 from generation.llm.costs.meter import Meter
 
 TEMPLATE_TOKENS = 128  # room for what a chat template adds to a prompt, such as a default system message
@@ -34,7 +34,8 @@ class Account:
     @asynccontextmanager
     async def charge(self, request: Request) -> AsyncIterator[Charge]:
         """Waits until the budget has room for one try. It stays charged at its worst case unless it is settled."""
-        expected_worst = self._role.dollars(*_most_tokens(request))
+        most = _most_tokens(request)
+        expected_worst = self._role.dollars(*most)
         async with self._queue:
             reserved_calls, reserved_dollars = await self._reserve(expected_worst)
         charge, tally = Charge(), self._meter.tally(self._name)
@@ -48,10 +49,14 @@ class Account:
             calls, dollars = 1, max(expected_worst, reserved_dollars)
             if charge.is_waived:
                 calls, dollars = 0, 0.0
-            elif charge.tokens is not None:
-                dollars = self._role.dollars(*charge.tokens)
+            elif charge.tokens is None:
+                tally.billed += dollars
+            else:
+                # A prompt that the server did not count is shown at its likely cost, and budgeted at its worst.
+                prompt, *others = charge.tokens
+                tally.billed += self._role.dollars(prompt or estimate_tokens(request.messages), *others)
+                dollars = self._role.dollars(prompt or most[0], *others)
                 self._learn_from(dollars - expected_worst)
-            tally.billed += dollars
             if (calls, dollars) != (reserved_calls, reserved_dollars):
                 self._cache.spend(calls - reserved_calls, dollars - reserved_dollars)
 
@@ -88,7 +93,9 @@ class Account:
         )
 
 
-def _most_tokens(request: Request) -> tuple[int, int]:
-    """The most prompt and reply tokens that a try can be billed for. No token is shorter than a byte."""
-    prompt = sum(len(turn["content"].encode(errors="replace")) + TURN_TOKENS for turn in request.messages)
-    return prompt + TEMPLATE_TOKENS, request.token_limit
+def _most_tokens(request: Request) -> Tokens:
+    """The dearest bill for a try: a token for each byte, and all of the prompt written to the provider's cache."""
+    texts = [turn["content"] + str(turn.get("tool_calls", "")) for turn in request.messages]
+    prompt = sum(len(text.encode(errors="replace")) + TURN_TOKENS for text in texts)
+    prompt += TEMPLATE_TOKENS + len(ascii(request.extra_body.get("tools") or ()))
+    return prompt, request.token_limit, 0, prompt

@@ -1,11 +1,15 @@
 """Counts a run's calls by stage and role, and says when a stage must stop."""
 
 import asyncio
+import logging
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from configs.roles import Budget
 from generation.llm.chat import Usage
+
+log = logging.getLogger("parasolve")
 
 
 @dataclass
@@ -24,8 +28,10 @@ class Tally:
 class Meter:
     """The counts that all of a run's models share."""
 
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
+    def __init__(self, budget: Budget, *, is_estimate: bool = False) -> None:
+        self.budget, self.is_estimate = budget, is_estimate
+        self.warnings: list[str] = []  # what the models' replies gave reason to doubt, in sentences for the results
+        self.at_end: list[Callable[[], None]] = []  # called when a stage ends
         self.stage = ""
         self.tallies: dict[tuple[str, int, str], Tally] = {}  # by stage, round and role
         self._round, self._rounds = 0, Counter[str]()
@@ -52,6 +58,13 @@ class Meter:
 
     def end(self) -> None:
         self.stage, self.stop_reason = "", None
+        for conclude in self.at_end:
+            conclude()
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            log.warning("%s", text)
 
     def by_stage(self) -> dict[tuple[str, str], list[Tally]]:
         """For each stage and role, the tallies of its rounds."""

@@ -23,7 +23,7 @@ class StageProgress:
         console = Console(stderr=True)
         columns = (BarColumn(bar_width=20), TextColumn("{task.description}", markup=False))
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self._bar.add_task(meter.title, total=total)
+        self._task = self._bar.add_task(self.describe(), total=total)
 
     def __enter__(self) -> "StageProgress":
         if not self._bar.disable:
@@ -51,6 +51,8 @@ class StageProgress:
         retried = sum(tally.retried for tally in tallies)
         is_priced = not self._meter.priced_roles.isdisjoint(by_role)
         calls, elapsed = sum(tally.calls for tally in tallies), time.monotonic() - self._started
+        if self._meter.is_estimate:
+            return f"Estimating {self._meter.title} (a dry run, which calls nothing): {self.done:,}/{self._total:,}"
         pace = elapsed / (self.done - self._first_paid) if self.done > self._first_paid else None
         left = "?" if pace is None else timedelta(seconds=round(pace * (self._total - self.done)))
         return (

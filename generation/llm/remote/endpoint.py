@@ -184,9 +184,9 @@ class Endpoint:
             case Fault.TOO_LONG:
                 return CallFailed(f"the prompt is too long ({cause})", too_long=True)
             case Fault.BLOCKED:
-                return CallFailed(f"the prompt was blocked ({cause})")
+                return CallFailed(f"the prompt was blocked ({cause})", is_refused=True)
             case Fault.NO_QUOTA:
-                return UserError(f"The {name}'s quota is used up ({cause}). Add credit and run it again.")
+                return UserError(f"The {name}'s quota is used up ({cause}). Add credit or raise the limit.")
             case Fault.BAD_KEY:
                 return UserError(f"{self.url} refused the {name}'s key ({cause}). Set {self._role.api_key_env}.")
             case Fault.NO_MODEL:

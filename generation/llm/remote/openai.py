@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import random
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,6 +23,7 @@ FIRST_WAIT = 0.25  # seconds before a second try; it doubles with each further o
 LONG_BACKOFF, SHORT_BACKOFF, CLIENT_BACKOFF = 7, 3, 1  # the most times that it doubles
 CLIENT_SECONDS = 10.0  # while a client is waiting, no further try starts after so long
 SUSPECT_FAILURES = 8  # after so many failed tries in a row, the server is sent a test prompt
+SUSPECT_REJECTIONS = 3  # and after so many rejections, which may be a spent budget in words that we do not know
 DOWN_AFTER_TESTS, TEST_SECONDS, TEST_TOKENS = 3, 30.0, 16
 TEST_PROMPT = [user_turn("Reply with the word yes.")]
 MOST_OUTAGES = 3  # for one call, since its prompt may be what brings the server down
@@ -40,7 +40,7 @@ class OpenAIBackend:
         self._window, self._limiter = Window(role.concurrency, role.timeout), RateLimiter()
         self._last_reply = self._last_notice = -math.inf
         self._was_reached = False
-        self._failures_in_a_row = self._outages = 0
+        self._failures_in_a_row = self._rejections_in_a_row = self._outages = 0
         self._test: asyncio.Task[None] | None = None
         self._is_down = False
 
@@ -54,15 +54,21 @@ class OpenAIBackend:
         await self._endpoint.close()
 
     async def complete(self, request: Request) -> Reply:
-        started, passed_on = now(), _TextGuard(request.on_text)
-        request = request._replace(on_text=passed_on) if request.on_text else request
+        started, on_text, passed_on = now(), request.on_text, list[str]()
+
+        def pass_on(text: str) -> None:
+            passed_on.append(text)
+            if on_text:
+                on_text(text)
+
+        request = request._replace(on_text=pass_on) if on_text else request
         retries = failures = refusals = outages = 0  # `failures` counts since the last outage, `retries` over all
         while True:
             outages_before = self._outages
             try:
                 return (await self._try(request))._replace(retries=retries)
             except (RateLimited, TryFailed) as error:
-                if passed_on.any_text:  # it cannot be taken back for a retry
+                if passed_on:  # text cannot be taken back for a retry
                     raise CallFailed("the reply broke off", retries=retries) from None
                 if isinstance(error, RateLimited):
                     await self._wait_out_rate_limit(request, error, refusals, started, retries)
@@ -77,9 +83,11 @@ class OpenAIBackend:
                     failures += 1
                 retries += error.was_sent
             except Rejected as error:
-                if self._last_reply < started:
+                self._rejections_in_a_row += 1
+                is_suspect = self._last_reply < started or self._rejections_in_a_row >= SUSPECT_REJECTIONS
+                if is_suspect and not self._has_clients_settings(request):
                     await self._check_settings(request)
-                raise CallFailed(str(error), retries=retries) from None
+                raise CallFailed(str(error), retries=retries, is_refused=True) from None
             except CallFailed as failure:
                 failure.retries = retries
                 raise
@@ -98,7 +106,7 @@ class OpenAIBackend:
                     self._limiter.note_refusal(number, error.retry_after)
                 raise
             self._window.note_reply(flight, extend_others=not request.client_waits)
-            self._last_reply, self._failures_in_a_row = now(), 0
+            self._last_reply, self._failures_in_a_row, self._rejections_in_a_row = now(), 0, 0
             return reply
 
     async def _wait_out_rate_limit(
@@ -133,9 +141,13 @@ class OpenAIBackend:
             await self._test_server(request)
         return is_last
 
+    def _has_clients_settings(self, request: Request) -> bool:
+        names = ("temperature", "max_tokens", "extra_body")
+        return request.client_waits and any(getattr(request, name) != getattr(self._role, name) for name in names)
+
     async def _check_settings(self, request: Request) -> None:
         """The settings are at fault if a harmless prompt is rejected too. It goes ahead of the calls that wait."""
-        test = request._replace(messages=TEST_PROMPT, on_text=None)
+        test, self._rejections_in_a_row = request._replace(messages=TEST_PROMPT, on_text=None), 0
         try:
             with suppress(RateLimited, TryFailed, CallFailed):
                 await self._endpoint.ask(test, partial(asyncio.timeout, self._role.timeout))
@@ -192,18 +204,6 @@ class OpenAIBackend:
 
     def _patience(self) -> str:
         return f"{self._name}.max_wait={self._role.max_wait:g} seconds"
-
-
-class _TextGuard:
-    """Passes a streamed reply's text on, and remembers whether there was any."""
-
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
-        self._on_text, self.any_text = on_text, False
-
-    def __call__(self, text: str) -> None:
-        self.any_text = True
-        if self._on_text:
-            self._on_text(text)
 
 
 def _backoff(doublings: int) -> float:

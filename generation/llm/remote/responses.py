@@ -11,18 +11,26 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
-from generation.llm.chat import CallFailed, Reply, Request, assistant_turn, estimate_tokens
+from generation.llm.chat import BROKEN_OFF, CallFailed, Reply, Request, Tokens, assistant_turn, estimate_tokens
 
 THROTTLED = re.compile(r"rate.?limit|throttl|too many requests|too many tokens, please wait|(tokens|requests) per ")
 TOO_LONG = re.compile(r"context.(length|window|size)|too long|too many tokens|maximum model length|request too large")
 OUT_OF_TOKENS = re.compile(r"output limit was reached")
 BLOCKED = re.compile(r"content.(filter|policy|management)|moderation|flagged|invalid_prompt")
 NO_QUOTA = re.compile(r"insufficient.(quota|credits|balance)|exceeded your current quota|hard.limit|credit balance")
+# A limit on money, which waiting does not lift. The same words are also used of tokens, retries and the pace.
+SPENT = re.compile(
+    r"(?:budget|(?:spend|spending|usage|credit|billing|cost|key).(?:limit|cap))s?\b.{0,40}"
+    r"(?:exceeded|exhausted|reached|spent|used up|depleted)|budget_(?:exceeded|exhausted)|out of credits"
+    r"|(?:exceeded|reached|crossed|\bhit\b|\bover\b|out of).{0,40}(?:budget|(?:spend|spending|usage).(?:limit|cap))"
+)
+NOT_SPENT = re.compile(r"(?:token|thinking|reasoning|retry|time).budget|budget.tokens|per.(?:min|sec)|in.flight")
 NO_MODEL = re.compile(r"model.{0,120}(not.found|not exist)|(unknown|invalid|not a valid) model")
 BAD_KEY = re.compile(r"api key (not valid|expired)|valid api key")  # Gemini says so with status 400
 REFUSED = re.compile(
     r"unsupported|not support|unrecognized|unknown|not permitted|not allowed|only the default|deprecated"
 )
+OUT_OF_RANGE = re.compile(r"too (large|high|big)|at most|between|range|(greater|less|more) than|above")
 DELAY_IN_BODY = re.compile(r'(?:retryDelay\\?": ?\\?"|retry in |try again in )(\d{1,9}(?:\.\d{1,9})?)(ms|s)\b')
 GATEWAY_TIMEOUTS = (408, 504, 524)  # the model behind the gateway may have finished, and been paid for
 BUSY = (503, 529)
@@ -89,16 +97,19 @@ class HttpResponse:
 
     @cached_property
     def fault(self) -> Fault | None:
-        """The status and Retry-After decide first. Wording only tells apart what they leave open."""
+        """But for a spent budget, the status and Retry-After decide first, and wording only what they leave open."""
         status = self.status
         if status == 200:
             return None
         if status == 413:
             return Fault.TOO_LONG
-        if self.retry_after is not None and (status < 500 or status in BUSY) and status not in (401, 404):
-            return Fault.RATE_LIMIT
         fields = (self._error.get(name) for name in ("type", "code", "status"))
         words = " ".join([self.message[:2000], *map(str, fields)]).lower()
+        may_quote_prompt = status == 422 or TOO_LONG.search(words) or BLOCKED.search(words)
+        if status != 402 and SPENT.search(words) and not NOT_SPENT.search(words) and not may_quote_prompt:
+            return Fault.NO_QUOTA
+        if self.retry_after is not None and (status < 500 or status in BUSY) and status not in (401, 404):
+            return Fault.RATE_LIMIT
         if status == 429:
             if NO_QUOTA.search(words) and "resource_exhausted" not in words:  # Gemini's quotas are by the minute
                 return Fault.NO_QUOTA
@@ -123,18 +134,23 @@ class HttpResponse:
 
     def refuses(self, field: str) -> bool:
         """Whether the error says that the server does not take this field of the request at all."""
-        return self.status in (400, 422) and field in self.text and bool(REFUSED.search(self.text.lower()))
+        is_refusal = REFUSED.search(self.text.lower()) and not OUT_OF_RANGE.search(self.message.lower())
+        return self.status in (400, 422) and field in self.text and bool(is_refusal)
 
     @cached_property
-    def tokens(self) -> tuple[int, int] | None:
-        """The prompt and reply tokens that the server counted, thinking included, if it says."""
+    def tokens(self) -> Tokens | None:
+        """The tokens that the server counted, thinking included, if it says."""
         usage = self.payload.get("usage")
         if not isinstance(usage, dict):
             return None
-        counts = (usage.get(f"{name}_tokens") for name in ("prompt", "completion", "total"))
-        prompt, completion, total = (int(n) if isinstance(n, int | float) and 0 < n < 2**31 else 0 for n in counts)
+        prompt, completion, total = (_count(usage, f"{name}_tokens") for name in ("prompt", "completion", "total"))
+        if not prompt:
+            return (max(total - completion, 0), completion, 0, 0) if completion else None
+        details = usage.get("prompt_tokens_details")
+        cached = min(_count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens"), prompt)
+        written = _count(details, "cache_write_tokens") or _count(usage, "cache_creation_input_tokens")
         # Gemini counts thinking only in the total.
-        return (prompt, max(completion, total - prompt)) if prompt else None
+        return prompt, max(completion, total - prompt), cached, min(written, prompt - cached)
 
     @property
     def is_free(self) -> bool:
@@ -147,17 +163,34 @@ class HttpResponse:
         """The reply in a response with no fault. It raises if there is none."""
         try:
             choice = self.payload["choices"][0]
-            content, finish = text_of(choice["message"].get("content")), str(choice.get("finish_reason") or "stop")
-        except (LookupError, TypeError, AttributeError):
+            content, finish = text_of(choice["message"].get("content")) or "", _name(choice.get("finish_reason"))
+            takes_tools = request.client_waits and "tools" in request.extra_body
+            tool_calls = tuple(map(dict, choice["message"].get("tool_calls") or ())) if takes_tools else ()
+        except (LookupError, TypeError, AttributeError, ValueError):
             raise TryFailed(f"a reply that is no chat completion: {self.message}") from None
         if finish == "content_filter" or choice["message"].get("refusal"):
-            raise CallFailed("the model refused the prompt")
-        if finish == "length" and content is None:
-            content = ""  # a reasoning model thought until its limit
-        if content is None or finish in ("error", "abort"):
-            raise TryFailed("a reply with no content")
-        tokens = self.tokens or (estimate_tokens(request.messages), estimate_tokens([assistant_turn(content)]))
-        return Reply(content, finish, *tokens)
+            raise CallFailed("the model refused the prompt", is_refused=True)
+        # OpenRouter may say "stop" where the provider behind it gave another reason.
+        if choice.get("error") or BROKEN_OFF.search(_name(choice.get("native_finish_reason"))):
+            finish = "error"
+        finish = "length" if finish.lower() in ("max_tokens", "model_length") else finish or "stop"
+        prompt, completion, cached, written = self.tokens or (0, 0, 0, 0)
+        counts = prompt or estimate_tokens(request.messages), completion or estimate_tokens([assistant_turn(content)])
+        reply = Reply(content, finish, *counts, cached_tokens=cached, cache_write_tokens=written, tool_calls=tool_calls)
+        reply = reply._replace(served_by=_name(self.payload.get("model")), response_id=_name(self.payload.get("id")))
+        if defect := reply.defect(request.extra_body):
+            raise TryFailed(defect)
+        return reply
+
+
+def _count(counts: object, name: str) -> int:
+    found = counts.get(name) if isinstance(counts, dict) else None
+    return int(found) if isinstance(found, int | float) and 0 < found < 2**31 else 0
+
+
+def _name(value: object) -> str:
+    """A server's word for something, made fit to store."""
+    return str(value or "")[:200].encode(errors="replace").decode()
 
 
 def text_of(content: object) -> str | None:
