@@ -1,5 +1,7 @@
 """The server under load against a flaky simulated model, and what it adds to one client's wait.
 
+The metrics and the log are on throughout.
+
 python -m benchmarks.serving [--seconds 60] [--lm-eval PROGRAM]
 """
 
@@ -17,6 +19,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import aiohttp
 import psutil
@@ -31,12 +34,14 @@ from tests.tiny import save_encoder
 from tests.worlds import make_problems
 
 CLIENTS, FAILING, DELAY = 64, 0.1, 0.05
+LOG = "served.jsonl"
 
 
 @contextmanager
 def server_process(upstream: Simulator, export: Path) -> Iterator[tuple[psutil.Popen, str]]:
     command = [sys.executable, "-m", "generation.serve", *upstream.settings(), f"selector={export}", "serve.port=0"]
-    with psutil.Popen([*command, "paraphraser.concurrency=320"], stderr=subprocess.PIPE, text=True) as process:
+    command += ["paraphraser.concurrency=320", f"serve.log={export.parent / LOG}"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process, next(found[0] for line in process.stderr if (found := re.search(r"http\S+", line)))
         finally:
@@ -102,6 +107,10 @@ def main() -> None:
             asyncio.run(overhead(url, upstream, Selector(str(folder / "export")), problems[: options.requests]))
             upstream.intercept = lambda *_: error(500, "Oops") if random.random() < FAILING else None
             asyncio.run(under_load(url, process, problems, options.seconds))
+            with urlopen(url.replace("/v1", "/metrics")) as response:
+                counts = re.findall(r"^parasolve_requests_total\S+ (\S+)", response.read().decode(), re.MULTILINE)
+            rows_logged = len((folder / LOG).read_bytes().splitlines())
+            print(f"The metrics count {sum(map(float, counts)):,.0f} requests, and the log has {rows_logged:,} rows.")
             if options.lm_eval:
                 rows = [(one.text, one.answers[0]) for one in problems[:100]]
                 print(measure(lm_eval_command(options.lm_eval, url, 8, rows, folder, pattern=r"boxed\{(\d+)")).output)

@@ -18,3 +18,5 @@ class Serve:
     max_body_bytes: int = setting(1_000_000, "a larger request is refused", low=1)
     max_requests: int = setting(256, "the most requests in flight; more are refused", low=1)
     store: bool = setting(False, "keep questions' paraphrases and replies in the cache")
+    log: str | None = setting(None, "a .jsonl file of served requests, which data.train and data.test can read")
+    refusal: str | None = setting(None, "the text to send in place of an answer that abstains", verbatim=True)

@@ -58,7 +58,10 @@ def test_applies_the_strategy_to_the_last_message_and_keeps_the_rest(project):
         "types": ["TW", "SBS"],
         "answer": PROBLEM.answers[0],
         "confidence": None,
+        "probability": None,
+        "abstained": False,
         "calls": 1,
+        "model": "simulated",
     }
     assert (reply.usage.total_tokens, reply.choices[0].finish_reason) == (3 * 120, "stop")
     sent = project.server.bodies[-1]

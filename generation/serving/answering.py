@@ -2,19 +2,19 @@
 
 import asyncio
 import logging
-import uuid
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from configs.errors import UserError
 from configs.serving import Serve
-from generation.llm.chat import CallFailed, Message, Usage
+from generation.exports.record import public_name
+from generation.llm.chat import CallFailed, Message, Reply, Usage
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost
 from generation.problems.loading import typed_problem
 from generation.problems.problem import Problem
-from generation.serving.protocol import ApiError, ChatRequest
+from generation.serving.protocol import Answer, ApiError, ChatRequest, forces_tool
 from generation.strategies.attempt import Attempt
 from generation.strategies.responder import LiveResponder
 from generation.strategies.strategy import Strategy
@@ -23,14 +23,20 @@ from generation.tasks.task import Task
 log = logging.getLogger("parasolve")
 
 PASSTHROUGH = "passthrough"
-OnText = Callable[[str], None] | None
 
 
-class Answer(NamedTuple):
-    text: str
-    finish_reason: str
-    usage: Usage
-    details: dict[str, Any]  # the response's `parasolve` field
+@dataclass
+class Exchange:
+    """One request, and what has become of it so far."""
+
+    id: str
+    request: ChatRequest
+    pieces: asyncio.Queue[str | None] = field(default_factory=asyncio.Queue)  # of a streamed reply, and then None
+    strategy: str = ""  # the one that the request asked for
+    model: str = ""  # the one that writes the reply, by its public name
+    problem: Problem | None = None
+    attempt: Attempt | None = None
+    failures: list[CallFailed] = field(default_factory=list)  # of the solver's calls
 
 
 @dataclass(frozen=True)
@@ -46,28 +52,38 @@ class Answerer:
     offered: Mapping[str, Strategy | None]
     withheld: Sequence[str]  # strategies that exist, and that the operator has not listed
 
-    async def answer(self, request: ChatRequest, on_text: OnText) -> Answer:
-        *earlier, last = messages = [turn.message() for turn in request.messages]
+    async def answer(self, exchange: Exchange) -> Answer:
+        request = exchange.request
+        *earlier, last = request.messages
         name = (request.model or "").strip()
         if name not in self.offered and name.partition(":")[0] in self.withheld:
             raise ApiError(404, f"{name} is not offered. /v1/models lists what is.", "model_not_found", "model")
         strategy = self.offered.get(name, self.usual)
-        is_follow_up = self.settings.first_question_only and any(turn["role"] == "assistant" for turn in earlier)
+        is_follow_up = self.settings.first_question_only and any(turn.role == "assistant" for turn in earlier)
+        exchange.strategy = PASSTHROUGH if strategy is None or is_follow_up else strategy.name
+        takes_tools = exchange.strategy == PASSTHROUGH and self.solver.role.backend != "transformers"
+        if last.role not in (("user", "tool") if takes_tools else ("user",)):
+            raise ApiError(400, "The last message must be the user's.", "invalid_request", "messages")
+        if forces_tool(request.tool_choice) and not takes_tools:
+            raise ApiError(400, "Only passthrough to a server can call a tool.", "invalid_request", "tool_choice")
         try:
-            if strategy is None:
-                return await self._pass_through(request, messages, on_text)
-            if is_follow_up:
-                return await self._pass_through(
-                    request, self.task.with_system(messages, request.columns or {}), on_text
-                )
-            return await self._solve(strategy, self._problem(last["content"], request), earlier, request, on_text)
+            if strategy is None or is_follow_up:
+                messages = [turn.message(with_tools=True) for turn in request.messages]
+                if last.role == "user" and not is_follow_up:
+                    with suppress(ApiError):  # it is only for the log, and need not be fit for a strategy
+                        exchange.problem = self._problem(messages[-1]["content"], exchange)
+                own = messages if strategy is None else self.task.with_system(messages, request.columns or {})
+                return await self._pass_through(own, exchange)
+            exchange.problem = self._problem(last.message()["content"], exchange)
+            turns = [turn.message() for turn in earlier if turn.role != "tool" and not turn.tool_calls]
+            return await self._solve(strategy, exchange.problem, turns, exchange)
         except UserError as error:
             log.warning("%s", error)
             raise ApiError(502, "The solver cannot be used; the server's log says why.", "solver_unavailable") from None
 
-    def _problem(self, text: str, request: ChatRequest) -> Problem:
+    def _problem(self, text: str, exchange: Exchange) -> Problem:
         try:
-            problem = replace(typed_problem(text, self.kind, (), request.columns or {}), id=uuid.uuid4().hex)
+            problem = replace(typed_problem(text, self.kind, (), exchange.request.columns or {}), id=exchange.id)
         except UserError as error:
             raise ApiError(400, str(error), "invalid_request", "messages") from None
         if missing := self.task.missing_columns(problem):
@@ -75,31 +91,27 @@ class Answerer:
             raise ApiError(400, advice, "invalid_request", "columns")
         return problem
 
-    async def _pass_through(self, request: ChatRequest, messages: Sequence[Message], on_text: OnText) -> Answer:
-        solver = _as_requested(self.solver, request, on_text)
+    async def _pass_through(self, messages: Sequence[Message], exchange: Exchange) -> Answer:
+        solver = _as_requested(self.solver, exchange, streams=True)
         try:
             reply = await solver.reply(messages)
         except CallFailed as failure:
-            raise _no_reply(str(failure), failure.too_long) from None
-        details: dict[str, Any] = {
-            "strategy": PASSTHROUGH,
-            "fallback": None,
-            "types": [],
-            "answer": None,
-            "confidence": None,
-            "calls": 1,
-        }
-        return Answer(reply.text, "length" if reply.cut_off else "stop", solver.usage(reply), details)
+            raise _no_reply(str(failure), [failure]) from None
+        exchange.model = public_name(solver.role.model)
+        details = {"strategy": PASSTHROUGH, "types": [], "calls": 1, "model": exchange.model, "abstained": False}
+        unknown = dict.fromkeys(("fallback", "answer", "confidence", "probability"))
+        return Answer(reply, solver.usage(reply), details | unknown)
 
     async def _solve(
-        self, strategy: Strategy, problem: Problem, earlier: Sequence[Message], request: ChatRequest, on_text: OnText
+        self, strategy: Strategy, problem: Problem, earlier: Sequence[Message], exchange: Exchange
     ) -> Answer:
         attempt, fallback, spent = await self._begin(strategy, problem, earlier)
         if attempt is None:
             strategy, attempt = self.original, await self.original.begin(problem, 0, earlier)
         assert isinstance(strategy.responder, LiveResponder)
-        streams = on_text if len(attempt.questions) == 1 else None  # a vote has no text until it is over
-        responder = strategy.responder.with_models(lambda model: _as_requested(model, request, streams))
+        # A vote has no text until it is over, and text that has been sent cannot be refused.
+        streams = len(attempt.questions) == 1 and self.settings.refusal is None
+        responder = strategy.responder.with_models(lambda model: _as_requested(model, exchange, streams))
         strategy = replace(strategy, responder=responder)
         while attempt.wave:
             try:
@@ -112,16 +124,22 @@ class Answerer:
             else:
                 await strategy.ask(attempt)
         if (reply := attempt.chosen.reply) is None:
-            raise _no_reply(attempt.failure or "", any(response.too_long for response in attempt.responses))
+            raise _no_reply(attempt.failure or "", exchange.failures)
+        exchange.attempt, exchange.model = attempt, public_name(attempt.chosen.model or self.solver.role.model)
         details = {
             "strategy": strategy.name,
             "fallback": fallback,
             "types": attempt.variants,
             "answer": attempt.answer,
             "confidence": attempt.confidence,
+            "probability": attempt.probability,
+            "abstained": attempt.abstained,
             "calls": attempt.calls,
+            "model": exchange.model,
         }
-        return Answer(reply.text, "length" if reply.cut_off else "stop", attempt.usage + spent, details)
+        if attempt.abstained and self.settings.refusal is not None:
+            reply, details["answer"] = Reply(self.settings.refusal, "stop", 0, 0), None
+        return Answer(reply, attempt.usage + spent, details)
 
     async def _begin(
         self, strategy: Strategy, problem: Problem, earlier: Sequence[Message]
@@ -142,11 +160,19 @@ class Answerer:
         return None, "paraphrasing failed" if CALL_FAILED in faults else "no rewording passed its checks", spent
 
 
-def _as_requested(model: LanguageModel, request: ChatRequest, on_text: OnText) -> LanguageModel:
-    changed = model.with_sampling(**request.sampling(model.role.extra_body))
-    changed.on_text = on_text
+def _as_requested(model: LanguageModel, exchange: Exchange, streams: bool) -> LanguageModel:
+    def pass_on(text: str) -> None:
+        exchange.model = exchange.model or public_name(model.role.model)
+        exchange.pieces.put_nowait(text)
+
+    changed = model.with_sampling(**exchange.request.sampling(model.role.extra_body, exchange.strategy == PASSTHROUGH))
+    changed.on_text = pass_on if streams and exchange.request.stream else None
+    changed.on_failure = exchange.failures.append
     return changed
 
 
-def _no_reply(cause: str, too_long: bool) -> ApiError:
-    return ApiError(400, cause, "context_length_exceeded") if too_long else ApiError(502, cause, "solver_failed")
+def _no_reply(cause: str, failures: Sequence[CallFailed]) -> ApiError:
+    """Clients try a 502 again and pay for it, so a request that the solver has refused gets a 400."""
+    if refusal := next((failure for failure in failures if failure.is_refused), None):
+        return ApiError(400, str(refusal), "context_length_exceeded" if refusal.too_long else "invalid_request")
+    return ApiError(502, cause, "solver_failed")

@@ -2,24 +2,34 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import Response, StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from generation.exports.record import public_name
-from generation.serving.answering import Answer, Answerer
-from generation.serving.protocol import ApiError, ChatRequest, Completion, event, json_response
+from generation.serving.answering import Answerer, Exchange
+from generation.serving.metrics import Metrics
+from generation.serving.protocol import Answer, ApiError, CompletionWriter, event, json_response
+from generation.serving.request_log import RequestLog
+from generation.serving.responses_protocol import ResponseWriter
 
 BODY_SECONDS = 30
 STOPPING = "The server is stopping. Try again."
+ABANDONED = 499  # the status in the metrics and the log where the client left or the server stopped
+Writer = CompletionWriter | ResponseWriter
 
 
-def build_app(answerer: Answerer, key: str, in_flight: dict[Request, asyncio.Task[Answer] | None]) -> FastAPI:
+def build_app(
+    answerer: Answerer, key: str, in_flight: dict[Request, asyncio.Task[Answer] | None], metrics: Metrics
+) -> FastAPI:
     """The app keeps each open request in `in_flight`, with its work once that has begun."""
     limits, model = answerer.settings, public_name(answerer.solver.role.model)
     origins = [origin.rstrip("/").lower() for origin in limits.origins]
@@ -27,6 +37,7 @@ def build_app(answerer: Answerer, key: str, in_flight: dict[Request, asyncio.Tas
         name: {"id": name, "object": "model", "created": 0, "owned_by": "parasolve"}
         for name in (model, *answerer.offered)
     }
+    request_log = RequestLog(limits.log, answerer.task) if limits.log else None
     app = FastAPI(openapi_url=None)
     if origins:
         app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"])
@@ -66,29 +77,54 @@ def build_app(answerer: Answerer, key: str, in_flight: dict[Request, asyncio.Tas
             raise ApiError(404, f"There is no model {name[:100]}. /v1/models lists them.", "model_not_found", "model")
         return cards[name]
 
-    @app.post("/v1/chat/completions", dependencies=[Depends(authorised)])
-    async def chat(request: Request) -> Response:
-        if len(in_flight) >= limits.max_requests:
-            raise ApiError(429, f"Over {limits.max_requests} requests are in flight. Try again.", "rate_limit_exceeded")
-        in_flight[request] = None
+    @app.get("/metrics", dependencies=[Depends(authorised)])
+    async def show_metrics() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.post("/v1/chat/completions")
+    @app.post("/v1/responses")
+    async def converse(request: Request) -> Response:
+        writer = ResponseWriter() if request.url.path.endswith("/responses") else CompletionWriter()
         try:
-            asked = ChatRequest.read(await _read_body(request, limits.max_body_bytes))
-        except BaseException:
-            del in_flight[request]
+            response = await respond(request, writer)
+        except ApiError as error:
+            response = error.response()
+        response.headers["x-request-id"] = writer.id
+        return response
+
+    async def respond(request: Request, writer: Writer) -> Response:
+        try:
+            await authorised(request)
+            if len(in_flight) >= limits.max_requests:
+                advice = f"Over {limits.max_requests} requests are in flight. Try again."
+                raise ApiError(429, advice, "rate_limit_exceeded")
+            in_flight[request] = None
+            asked = writer.read(await _read_body(request, limits.max_body_bytes))
+        except BaseException as error:
+            in_flight.pop(request, None)
+            metrics.requests.labels("", getattr(error, "status", 500)).inc()
             raise
-        pieces: asyncio.Queue[str | None] = asyncio.Queue()
-        work = in_flight[request] = asyncio.create_task(
-            answerer.answer(asked, pieces.put_nowait if asked.stream else None)
-        )
+        exchange = Exchange(writer.id, asked)
+        work = in_flight[request] = asyncio.create_task(answerer.answer(exchange))
+        work.add_done_callback(partial(record, exchange, time.monotonic()))
         work.add_done_callback(lambda _: in_flight.pop(request))
-        work.add_done_callback(lambda _: pieces.put_nowait(None))
+        work.add_done_callback(lambda _: exchange.pieces.put_nowait(None))
         # Nothing is sent before the first text, so that an early failure still gets its own status.
-        first = await _unless_client_leaves(request, pieces, work)
-        completion = Completion(cards.get(asked.model, cards[model])["id"])
+        first = await _unless_client_leaves(request, exchange.pieces, work)
         done = work.result() if first is None else None
+        name = asked.model if asked.model and asked.model in answerer.offered else exchange.model
         if done and not asked.stream:
-            return json_response(completion.whole(*done))
-        return StreamingResponse(_events(completion, asked, first, pieces, work), media_type="text/event-stream")
+            return json_response(writer.whole(name, done))
+        return StreamingResponse(_events(writer, name, first, exchange.pieces, work), media_type="text/event-stream")
+
+    def record(exchange: Exchange, started: float, work: asyncio.Task[Answer]) -> None:
+        answer, seconds = None if work.cancelled() or work.exception() else work.result(), time.monotonic() - started
+        status = 200 if answer else ABANDONED if work.cancelled() else getattr(work.exception(), "status", 500)
+        metrics.requests.labels(exchange.strategy, status).inc()
+        if answer:
+            metrics.count(exchange, answer, seconds)
+        if request_log:
+            request_log.add(exchange, answer, status, seconds)
 
     return app
 
@@ -125,28 +161,21 @@ async def _unless_client_leaves(
 
 
 async def _events(
-    completion: Completion,
-    asked: ChatRequest,
-    piece: str | None,
-    pieces: asyncio.Queue[str | None],
-    work: asyncio.Task[Answer],
+    writer: Writer, model: str, piece: str | None, pieces: asyncio.Queue[str | None], work: asyncio.Task[Answer]
 ) -> AsyncIterator[str]:
     streamed = piece is not None
     try:
-        yield completion.chunk({"role": "assistant", "content": ""})
+        yield writer.opening(model)
         while piece is not None:
-            yield completion.chunk({"content": piece})
+            yield writer.piece(model, piece)
             piece = await pieces.get()
         if work.cancelled():
             raise ApiError(503, STOPPING, "server_stopping")
         done = work.result()
         if not streamed:
-            yield completion.chunk({"content": done.text})
-        yield completion.chunk({}, done.finish_reason, parasolve=done.details)
-        if asked.stream_options and asked.stream_options.include_usage:
-            yield completion.usage_chunk(done.usage)
-        yield "data: [DONE]\n\n"
+            yield writer.piece(model, done.reply.text)
+        yield writer.ending(model, done)
     except ApiError as error:
-        yield event(error.body)
+        yield event({"type": "error", "sequence_number": 0, **error.body})  # which the clients of both protocols raise
     finally:
         work.cancel()

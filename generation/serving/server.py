@@ -15,14 +15,16 @@ import uvicorn
 from configs.errors import UserError
 from configs.schema import Config
 from configs.serving import Serve
-from generation.exports.adopting import as_measured
+from generation.exports.adopting import as_measured, named_record
 from generation.planning import to_run
 from generation.problems.problem import Kind
 from generation.runtime import Runtime
 from generation.serving.answering import PASSTHROUGH, Answerer
 from generation.serving.app import build_app
+from generation.serving.metrics import Metrics
 from generation.strategies.methods import METHODS
 from generation.strategies.names import RECOMMENDED
+from generation.tasks.variants import ORIGINAL
 
 log = logging.getLogger("parasolve")
 
@@ -36,9 +38,12 @@ def serving(config: Config) -> Iterator[tuple[str, Future[None]]]:
     config = as_measured(config)
     with Runtime(config, serving=True) as runtime, _listen(config.serve) as listener:
         answerer, in_flight = _answerer(runtime), dict[Any, asyncio.Task[Any] | None]()
+        metrics, record = Metrics(), named_record(config)
+        names = {strategy.name for strategy in (answerer.usual, *answerer.offered.values()) if strategy}
+        metrics.show_measured(record.results if record else [], names, [ORIGINAL, *runtime.task.variants])
         runtime.stages.run(answerer.solver.check())
         options = uvicorn.Config(
-            build_app(answerer, key, in_flight),
+            build_app(answerer, key, in_flight, metrics),
             log_level="warning",
             lifespan="off",
             timeout_graceful_shutdown=int(config.serve.grace_seconds) + 5,  # for a client that has stopped reading
