@@ -154,5 +154,6 @@ def test_what_the_provider_counted_is_priced_alike_everywhere(project, caplog, u
             assert (reply[2:4], caller.model.usage(reply).dollars) == (tokens, pytest.approx(dollars))
             budgeted = caller.models.cache.spent()[1]
     assert f"tokens, ${dollars:.2f}" in caplog.text
+    assert ("Set solver.cached_input_price" in caplog.text) == bool(reply.cached_tokens and not prices)
     # An uncounted prompt is budgeted at its worst.
     assert budgeted > dollars if usage.get("prompt_tokens") == 0 else budgeted == pytest.approx(dollars)

@@ -12,16 +12,7 @@ from typing import Any
 from configs.errors import UserError
 from configs.roles import Role
 from generation.llm.cache import Cache, digest
-from generation.llm.chat import (
-    Backend,
-    CallFailed,
-    Expected,
-    Message,
-    Reply,
-    Request,
-    Usage,
-    assistant_turn,
-)
+from generation.llm.chat import Backend, CallFailed, Expected, Message, Reply, Request, Usage, assistant_turn
 from generation.llm.costs.budget import Account
 from generation.llm.costs.meter import Meter
 from generation.llm.identity import base_url, model_identity
@@ -90,7 +81,7 @@ class LanguageModel:
         self.on_failure: Callable[[CallFailed], None] | None = None
         self._cache, self._meter, self._seed, self._serving, self._fresh = cache, meter, seed, serving, fresh
         self._watch = Watch(name, meter.warn)
-        meter.at_end.append(self._watch.warn_of_copies)
+        meter.after_stage.append(self._watch.warn_of_copies)
         self._account = Account(name, role, cache, meter)
         if role.is_priced:
             meter.priced_roles.add(name)
@@ -163,6 +154,8 @@ class LanguageModel:
             tally.usage += self.usage(reply)
         tally.cut_off += reply.cut_off
         self._watch.see(key, messages[-1]["content"], reply, is_sampled=self.role.temperature != 0)
+        if reply.cached_tokens and self.role.input_price and self.role.cached_input_price is None:
+            self._meter.warn(f"Cached prompt tokens count at the full price. Set {self.name}.cached_input_price.")
         return reply
 
     def _stored(self, key: bytes) -> Reply | None:

@@ -49,6 +49,8 @@ class Models:
     @cached_property
     def cache(self) -> Cache:
         """It is opened on first use, so that ranks which call no model leave it alone."""
+        if self.fresh and self.cache_dir and not self.dry_run:
+            log.info("With fresh=true, every start of this command pays for all its calls again.")
         return Cache(self.cache_dir, run=str(self.out_dir.resolve()), read_only=self.dry_run)
 
     @cached_property

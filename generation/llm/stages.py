@@ -34,7 +34,7 @@ class Stages:
 
     def __init__(self, models: Models, concurrency: int) -> None:
         self.models, self._concurrency = models, concurrency
-        self.after_each: list[Callable[[], None]] = []  # called when a stage has ended, before its summary
+        self.after_each = models.meter.after_stage
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="parasolve", daemon=True)
         self._thread.start()

@@ -31,7 +31,7 @@ class Meter:
     def __init__(self, budget: Budget, *, is_estimate: bool = False) -> None:
         self.budget, self.is_estimate = budget, is_estimate
         self.warnings: list[str] = []  # what the models' replies gave reason to doubt, in sentences for the results
-        self.at_end: list[Callable[[], None]] = []  # called when a stage ends
+        self.after_stage: list[Callable[[], None]] = []  # called when a stage has ended, before its summary
         self.stage = ""
         self.tallies: dict[tuple[str, int, str], Tally] = {}  # by stage, round and role
         self._round, self._rounds = 0, Counter[str]()
@@ -58,8 +58,6 @@ class Meter:
 
     def end(self) -> None:
         self.stage, self.stop_reason = "", None
-        for conclude in self.at_end:
-            conclude()
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

@@ -104,7 +104,7 @@ class Client:
 
 def _add_to_tool_call(calls: dict[int, dict[str, Any]], piece: dict[str, Any]) -> None:
     """A streamed call comes with its id and name first, and then with its arguments bit by bit."""
-    begun = {name: value for name, value in piece.items() if name != "index"} | {"function": {}}
+    begun: dict[str, Any] = {name: value for name, value in piece.items() if name != "index"} | {"function": {}}
     function = calls.setdefault(piece.get("index", len(calls)), begun)["function"]
     for name in ("name", "arguments"):
         function[name] = function.get(name, "") + ((piece.get("function") or {}).get(name) or "")
