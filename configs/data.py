@@ -1,6 +1,9 @@
 """The settings that say where problems, and work done on them elsewhere, are read from."""
 
+import hashlib
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from configs.settings import setting
 
@@ -23,7 +26,11 @@ class Data:
         choices=("auto", "text", "from_0", "from_1"),
     )
     shuffle_choices: bool = setting(False, "put each problem's options into a fixed shuffled order")
-    attempts: str | None = setting(None, "a table of recorded attempts, used in place of a solver", path=True)
+    attempts: str | None = setting(
+        None, "a log, used in place of a solver: a file, A+B, or a mapping of variants to files", path=True
+    )
+    attempt_columns: dict[str, str | None] = setting({}, "data.attempt_columns.FIELD is the name of your log's column")
+    scorer: str | None = setting(None, "the scorer, metric or filter to read, where a tool's log has several")
     reference: str | None = setting(None, "the variant whose answer stands in for a missing gold")
     paraphrases: str | None = setting(None, "a file of paraphrases made elsewhere", path=True)
     pairs: str | None = setting(None, "a file of the rewriter's pairs made elsewhere", path=True)
@@ -33,3 +40,22 @@ class Data:
     def needs_gold(self) -> bool:
         """A log may have verdicts of its own, and a reference stands in for a gold."""
         return self.attempts is None and self.reference is None
+
+    def attempt_files(self) -> list[tuple[str, Path]]:
+        """The files of `attempts`, which is written [NAME=]FILE+[NAME=]FILE, each with its name or ""."""
+        found, pieces = [], (self.attempts or "").split("+")
+        while pieces:
+            # A file's own name may hold a + or an =, so the longest reading that names a file is taken.
+            texts = ["+".join(pieces[:count]) for count in range(len(pieces), 0, -1)]
+            readings = [(text, *one) for text in texts for one in (("", text), text.partition("=")[::2]) if one[1]]
+            files = (one for one in readings if os.path.isfile(os.path.expanduser(one[2].strip())))  # noqa: PTH111, PTH113
+            text, name, file = next(files, readings[-1] if readings else ("", "", ""))
+            found.append((name.strip(), Path(os.path.expanduser(file.strip()))))  # noqa: PTH111 (Path's raises)
+            del pieces[: text.count("+") + 1]
+        return found
+
+    def logged_problems(self, cache_dir: str) -> Path:
+        """The file into which a run copies the problems that its log holds."""
+        log = [[path.absolute() for _, path in self.attempt_files()], self.attempt_columns]
+        folder = hashlib.sha256(repr(log).encode()).hexdigest()[:16]
+        return Path(cache_dir).expanduser() / "logs" / folder / "logged-problems.jsonl"

@@ -25,6 +25,7 @@ OWN_RUN = re.compile(
 )
 # Values under these keys have no declared type, so YAML gives them one.
 FREE_FORM = ("trainer.", ".extra_body.")
+NAMED_LOG = "data.attempts."
 
 Settings = list[tuple[str, Any]]
 
@@ -36,7 +37,7 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     usual_recipe = usual.pop("config", None)
     if given.pop("config", None) is None:
         recipes = [usual_recipe or ""] if usual_recipe is not None or any(map(OWN_RUN.match, given)) else ["sample"]
-    chosen = _on_top(_read_recipes(recipes), list(_typed(given)))
+    chosen = _on_top(_read_recipes(recipes), _with_named_logs(list(_typed(given))))
     if "data.test" in given and "benchmarks" not in given:
         chosen.append(("benchmarks", []))  # or a recipe's list would win over what was typed
     chosen += _implied_backends(chosen, given)
@@ -50,6 +51,8 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
             _set_verbatim(config, key, value)
     config.given = frozenset("variants" if key.startswith("variants.") else key for key, _ in chosen)
     config.arguments = arguments
+    if config.data.attempts:
+        _take_problems_from_log(config)
     config.solvers = [
         changed_role(config.solver, changes if isinstance(changes, dict) else {"model": changes})
         for changes in config.solvers
@@ -72,6 +75,23 @@ def changed_role(role: Role, changes: Mapping[str, Any]) -> Role:
         implied |= NO_PRICES  # a price belongs to its model
     _apply(tree, list(_flatten(_escaped({**implied, **changes}))), "solver.")
     return _resolve(tree)
+
+
+def _take_problems_from_log(config: Config) -> None:
+    """The source `attempts` stands for the log's own problems. They are data.train where no problems are named."""
+    data = config.data
+    if not (data.test or config.benchmarks or "data.train" in config.given):
+        data.train = "attempts"
+    for part in ("train", "val", "test"):
+        if match := re.fullmatch(r"attempts(\[.*)?", getattr(data, part) or ""):
+            setattr(data, part, f"{data.logged_problems(config.cache_dir)}{match[1] or ''}")
+
+
+def _with_named_logs(settings: Settings) -> Settings:
+    """Writes a mapping of variants to files as the one text that data.attempts is."""
+    named = [f"{key.removeprefix(NAMED_LOG)}={value}" for key, value in settings if key.startswith(NAMED_LOG)]
+    others = [(key, value) for key, value in settings if not key.startswith(NAMED_LOG)]
+    return [*others, ("data.attempts", _escaped("+".join(named)))] if named else others
 
 
 def _check(config: Config) -> None:
@@ -103,6 +123,8 @@ def _typed(given: dict[str, str]) -> Iterator[tuple[str, Any]]:
             )
             yield key, parse_yaml(text, key) if is_yaml else None if text == "null" and key != "problem" else text
         elif any(part in key for part in FREE_FORM) or isinstance(default, dict) or text.startswith("[{"):
+            yield from _flatten({key: parse_yaml(text, key)})
+        elif key == "data.attempts" and text.startswith("{"):
             yield from _flatten({key: parse_yaml(text, key)})
         elif isinstance(default, list):
             inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
@@ -201,18 +223,21 @@ def _read_recipe(name: str, seen: tuple[Path, ...]) -> Settings:
         raise UserError(f"{path} must hold `key: value` lines.")
     parents = content.pop("extends", None) or []
     own = [
-        (key, _beside(path, value) if key in DECLARED and DECLARED[key]["path"] else value)
+        (key, _beside(path, value) if key.startswith(NAMED_LOG) or DECLARED.get(key, {}).get("path") else value)
         for key, value in _flatten(content)
     ]
-    return _on_top(_read_recipes(parents if isinstance(parents, list) else [parents], (*seen, path)), own)
+    return _on_top(
+        _read_recipes(parents if isinstance(parents, list) else [parents], (*seen, path)), _with_named_logs(own)
+    )
 
 
 def _beside(settings_file: Path, value: Any) -> Any:
     """A relative path starts at the working folder or, where nothing is there, at the settings file's folder."""
     if not isinstance(value, str) or not (named := re.match(r"[^:\[+]+\.\w+", value)):
         return value
+    first, plus, rest = value.partition("+")
     is_beside = not Path(named[0]).exists() and (settings_file.parent / named[0]).is_file()
-    return str(settings_file.parent / value) if is_beside else value
+    return f"{settings_file.parent / first}{plus}{_beside(settings_file, rest)}" if is_beside else value
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

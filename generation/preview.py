@@ -1,18 +1,27 @@
 """Shows how your problems were read, and the exact prompts for the first of them. It calls no model.
 
-It reads data.train, data.val and data.test, as far as they are set.
+It reads data.train, data.val and data.test, as far as they are set, and shows how a log in data.attempts was read.
 """
 
+import asyncio
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import NoReturn
 
 from configs.command import printable, run_command
 from configs.schema import Config
 from generation.exports.adopting import with_export_task
-from generation.llm.chat import Message
+from generation.llm.cache import Cache
+from generation.llm.chat import Message, Reply
+from generation.logs.attempt_log import AttemptLog, Recorded, read_attempts
 from generation.paraphrasing.prompts import paraphrase_prompt
 from generation.problems.loading import read_part, reading_once
 from generation.problems.problem import Problem
 from generation.problems.sources import Part
+from generation.tasks.answers import AnswerReader
+from generation.tasks.checker import AnswerChecker
+from generation.tasks.judge import CannotTell
 from generation.tasks.task import Task
 
 DEFAULTS = ["config="]
@@ -22,17 +31,47 @@ REWORDING = "<the paraphraser's rewording>"
 
 def main(config: Config) -> None:
     config = with_export_task(config)
-    task = Task.from_config(config)
     parts: list[Part] = ["train", "val", "test"]
+    named = [part for part in parts if f"data.{part}" in config.given and getattr(config.data, part)]
+    attempts = read_attempts(config, need_problems=bool(named))
+    task, every = Task.from_config(config, attempts.variants if attempts else None), list[Problem]()
     with reading_once():
-        for part in [part for part in parts if f"data.{part}" in config.given and getattr(config.data, part)] or parts[
-            :1
-        ]:
+        for part in named or ([] if attempts and not attempts.has_problems else parts[:1]):
             problems, readings = read_part(config.data, part, need_gold=False)
             print(printable("\n".join([f"== data.{part}", *(reading.describe() for reading in readings)])))
+            every += attempts.covered(problems, f"data.{part}") if attempts else []
             task.check_columns(problems)
             for number, problem in enumerate(problems[: config.preview_problems]):
-                print(printable("\n".join(_describe(task, problem, with_variants=number == 0))))
+                print(printable("\n".join(_describe(task, problem, with_variants=number == 0 and not attempts))))
+    if attempts:
+        print(printable("\n".join(["\n== data.attempts", *(file.describe() for file in attempts.files)])))
+        with closing(AnswerChecker(AnswerReader(task.grading, Cache(None, "preview")), _no_judge)) as checker:
+            asyncio.run(_show_variants(attempts, every, checker))
+
+
+async def _show_variants(attempts: AttemptLog, problems: list[Problem], checker: AnswerChecker) -> None:
+    """Counts all of the log's rows. Those without a verdict are graded where their problem has a gold."""
+    problem_of = {attempts.index.find(one): one for one in problems if one.answers}
+    for name in attempts.variants:
+        made = [(problem_of.get(one), each) for one in attempts.index.problems for each in one.attempts.get(name, ())]
+        verdicts = Counter([await _verdict(checker, *pair) for pair in made])
+        accuracy = f"{verdicts[True] / graded:.1%}" if (graded := len(made) - verdicts[None]) else "none"
+        tokens = sum(one.prompt_tokens + one.completion_tokens for _, one in made)
+        print(f"{name}: {len(made):,} rows, {accuracy} right of {graded:,} graded, {tokens:,} tokens")
+
+
+async def _verdict(checker: AnswerChecker, problem: Problem | None, one: Recorded) -> bool | None:
+    if one.correct is not None or one.is_unknown or problem is None:
+        return one.correct
+    reply = Reply(one.reply or one.prediction or "", "stop", 0, 0)
+    answer = checker.read(problem, reply) if one.prediction is None else checker.reader.read_bare(problem, one.prediction)
+    with suppress(CannotTell):
+        return await checker.grade(problem, reply, answer)
+    return None
+
+
+def _no_judge() -> NoReturn:
+    raise CannotTell("a preview calls no model")
 
 
 def _describe(task: Task, problem: Problem, *, with_variants: bool) -> Iterator[str]:

@@ -1,94 +1,56 @@
-"""Reads `data.attempts`, a table of recorded attempts.
-
-It may be long (a row for each attempt), wide (a 0/1 column for each variant), or an attempts.jsonl of our own.
-"""
+"""Reads `data.attempts`: recorded attempts, which answer in place of a solver."""
 
 import logging
-import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from statistics import median_low
-from typing import Any, NamedTuple
 
+from configs.data import Data
 from configs.errors import UserError
 from configs.schema import MAX_VARIANTS, Config
-from generation.outputs import check_format
-from generation.problems.problem import Problem, fingerprint
-from generation.problems.rows import Row, canonical, is_empty
-from generation.problems.tables import read_rows
+from generation.logs.columns import SETTING, word
+from generation.logs.files import LogFile, read_files
+from generation.logs.matching import Index, Logged
+from generation.logs.recorded import FORMAT, Recorded, is_our_own
+from generation.outputs import write_rows
+from generation.problems.problem import Problem
+from generation.problems.rows import canonical
 from generation.tasks.variants import ORIGINAL, Variant, Variants, read_variants
 
+__all__ = ["FORMAT", "AttemptLog", "Recorded", "read_attempts"]
+
 log = logging.getLogger("parasolve")
-
-FORMAT = 1  # of our own attempts.jsonl
-ID, TEXT = ("id", "problem_id", "question_id", "unique_id"), ("problem", "question")
-VARIANT = ("variant", "strategy", "type")
-CORRECT, PREDICTION, REPLY = ("correct", "is_correct"), ("prediction", "pred"), ("reply", "response")
-NOT_VARIANTS = {*map(canonical, (*ID, *TEXT, "answer", "gold", "subject", "level", "group", "run", "trial", "format"))}
-VERDICTS = {
-    **dict.fromkeys(("1", "true", "yes", "y", "correct", "right", "pass"), True),
-    **dict.fromkeys(("0", "false", "no", "n", "incorrect", "wrong", "fail"), False),
-    **dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none", "-", "?"), None),
-}
-# These strategies saw the gold, so nothing may be learned from their attempts.
-HINDSIGHT = ("best_per_instance", "potential", "potential_resamples")
-_ONE_VARIANT = re.compile(r"variant:(.+)|paraphrases_only:(\D[^:]*)(?::1)?")
-
-
-class Recorded(NamedTuple):
-    """One attempt. An empty prediction is a reply with no answer; an attempt that `is_unknown` says nothing."""
-
-    correct: bool | None = None
-    prediction: str | None = None
-    reply: str | None = None
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    seconds: float | None = None
-    dollars: float | None = None  # what the log says that it cost
-
-    @property
-    def is_unknown(self) -> bool:
-        return self.correct is None and self.prediction is None and self.reply is None
 
 
 class AttemptLog:
     """`defined` are the variants of the settings, if they name any. The log's names are matched to them."""
 
-    def __init__(self, path: Path, defined: Variants | None) -> None:
-        rows = read_rows(path, (*ID, *VARIANT, *TEXT))
-        _check_one_solver(path, rows)
-        entries = list(_long(rows) if _is_long(rows) else _wide(path, rows))
-        _warn_of_missing_tokens(entries)
-        self.variants, renamed = _variants(path, list(dict.fromkeys(name for _, name, _ in entries)), defined)
-        # Ids repeat from file to file, so the text decides where the log has both.
-        self._by_text: dict[str, dict[str, list[Recorded]]] = {}
-        self._by_id: dict[str, dict[str, list[Recorded]]] = {}
-        self._text_of_id: dict[str, str] = {}
-        for row, name, attempt in entries:
-            if name in renamed:
-                self._attempts_for(row).setdefault(renamed[name], []).append(attempt)
-        self.has_answers = any(attempt.prediction or attempt.reply for *_, attempt in entries)
+    def __init__(self, data: Data, defined: Variants | None = None) -> None:
+        self.files = read_files(data)
+        self.paths = [file.path for file in self.files]
+        self.name = "+".join(path.name for path in self.paths)
+        names = list(dict.fromkeys(entry.variant for file in self.files for entry in file.entries))
+        self.variants, renamed = _variants(self.name, names, defined)
+        self.models = _models(self.files, renamed)  # by variant, if the log names one for each
+        self.index, self._owners = Index(), dict[Logged, Problem]()
+        for file in self.files:
+            for row, name, attempt in file.entries:
+                if name in renamed:
+                    self.index.add(row, file.columns, renamed[name], attempt)
+            _check_not_classes(file, [one.gold for one in self.index.problems if one.gold is not None])
+        self.has_answers = any(one.prediction or one.reply for file in self.files for *_, one in file.entries)
+        self.has_problems = any(one.text for one in self.index.problems)
         counts: dict[str, list[int]] = {}
-        for attempts in {id(one): one for one in (*self._by_id.values(), *self._by_text.values())}.values():
-            for name, samples in attempts.items():
+        for logged in self.index.problems:
+            for name, samples in logged.attempts.items():
                 counts.setdefault(name, []).append(len(samples))
         self._samples = {name: median_low(own) for name, own in counts.items()}
         self.most_samples = max(map(max, counts.values()))
 
     def of(self, problem: Problem) -> Mapping[str, Sequence[Recorded]]:
         """The problem's attempts for each variant, in the file's order."""
-        problem_id = _plain_id(problem.id)
-        if self._by_text:
-            mark = fingerprint(problem.text)
-            return (
-                self._by_text.get(f"{problem_id} {mark}")
-                or self._by_text.get(f" {mark}")
-                or self._by_id.get(problem_id, {})
-            )
-        return self._by_id.get(problem_id, {})
+        return logged.attempts if (logged := self.index.find(problem)) else {}
 
     def samples(self, variant: str) -> int:
         """How many attempts the variant has on a typical problem."""
@@ -96,153 +58,79 @@ class AttemptLog:
 
     def covered(self, problems: Sequence[Problem], part: str) -> list[Problem]:
         """The problems that have attempts. The others are counted in a warning."""
-        kept = [problem for problem in problems if self.of(problem)]
-        for problem in kept:
-            by_id = self.of(problem) is self._by_id.get(_plain_id(problem.id))
-            if by_id and self._text_of_id.setdefault(problem.id, problem.text) != problem.text:
-                raise UserError(
-                    f"Two problems have the id {problem.id}, so it is unclear whose attempts data.attempts holds. "
-                    "Make the ids differ from file to file, or give the attempts a problem column."
-                )
-        if problems and not kept:
-            known = next(iter(self._by_id or self._by_text)).split(" ")[0]
+        pairs = [(problem, logged) for problem in problems if (logged := self.index.find(problem))]
+        if problems and not pairs:
             raise UserError(
                 f"No problem of {part} has attempts in data.attempts. Its ids are like {problems[0].id!r}, and the "
-                f"log's like {known!r}. Give both files the same id column."
+                f"log's like {self.index.problems[0].id!r}. Give both files the same id column."
             )
-        if len(kept) < len(problems):
+        for problem, logged in pairs:
+            self._check_one_owner(problem, logged)
+        self.index.check(pairs)
+        for file in self.files:
+            _check_not_classes(file, [problem.gold_text for problem, _ in pairs if problem.answers])
+        if len(pairs) < len(problems):
             log.warning(
                 "%d of %d problems of %s have no recorded attempts, and are left out.",
-                *(len(problems) - len(kept), len(problems), part),
+                *(len(problems) - len(pairs), len(problems), part),
             )
-        return kept
+        return [problem for problem, _ in pairs]
 
-    def _attempts_for(self, row: Row) -> dict[str, list[Recorded]]:
-        problem_id, text = _plain_id(row.text(*ID) or ""), row.get(*TEXT)
-        if not problem_id and not text:
-            raise UserError(f"{row.where}: an attempt needs the id of its problem. Add it, or delete the row.")
-        if not text:
-            return self._by_id.setdefault(problem_id, {})
-        mark = fingerprint(str(text))
-        attempts = self._by_text.setdefault(f"{problem_id} {mark}", {})
-        self._by_text.setdefault(f" {mark}", attempts)
-        if problem_id and row.get("format") is None:  # a user's log may show the text in another form
-            self._by_id.setdefault(problem_id, attempts)
-        return attempts
-
-
-def read_attempts(config: Config) -> AttemptLog | None:
-    if config.data.attempts is None:
-        return None
-    defined = read_variants(config.variants) if "variants" in config.given else None
-    return AttemptLog(Path(config.data.attempts).expanduser(), defined)
-
-
-Entry = tuple[Row, str, Recorded]
-
-
-def _plain_id(text: str) -> str:
-    """pandas writes the id 12 as 12.0 in a column that has a gap."""
-    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
-
-
-def _is_long(rows: Sequence[Row]) -> bool:
-    return any(row.column(*VARIANT) and row.column(*CORRECT, *PREDICTION, *REPLY) for row in rows[:100])
-
-
-def _check_one_solver(path: Path, rows: Sequence[Row]) -> None:
-    if not rows:
-        raise UserError(f"{path} holds no attempts.")
-    if len(solvers := {str(row.get("solver")) for row in rows if row.get("solver")}) > 1:
-        raise UserError(f"{path} holds attempts of several solvers ({', '.join(sorted(solvers))}). Keep one's rows.")
-
-
-def _long(rows: Sequence[Row]) -> Iterator[Entry]:
-    for row in rows:
-        if not (name := row.text(*VARIANT)):
-            raise UserError(f"{row.where}: an attempt needs the name of its variant. Add it, or delete the row.")
-        if not name.isprintable():
-            raise UserError(f"{row.where}: the variant's name {name!r:.60} must be one line of plain text.")
-        prompt_tokens, completion_tokens = (_tokens(row, f"{side}_tokens") for side in ("prompt", "completion"))
-        attempt = Recorded(_verdict(row, row.get(*CORRECT)), None, None, prompt_tokens, completion_tokens)
-        attempt = attempt._replace(seconds=_number(row, "seconds"))
-        if row.column("replies") and row.column("strategy"):  # our own file
-            check_format(row.where, row.get("format"), FORMAT)
-            if name.partition(":")[0].rpartition("+")[2] in HINDSIGHT:
-                continue
-            if one := _ONE_VARIANT.fullmatch(name):
-                name = one[1] or one[2]
-            if attempt.correct is not None:
-                attempt = attempt._replace(prediction=str(row.get("answer") or ""))
-        elif row.column(*PREDICTION, *REPLY):
-            prediction, reply = (row.get(*names) for names in (PREDICTION, REPLY))
-            prediction = str(prediction) if isinstance(prediction, str | list | dict) else row.as_text(prediction)
-            # With a column of verdicts, a row that has neither a verdict nor an answer is a missing cell.
-            is_missing = row.column(*CORRECT) and attempt.correct is None
-            if prediction is None and reply is None and not is_missing:
-                prediction = ""
-            attempt = attempt._replace(prediction=prediction, reply=None if reply is None else str(reply))
-        yield row, name, attempt
-
-
-def _wide(path: Path, rows: Sequence[Row]) -> Iterator[Entry]:
-    """A column is a variant if its cells are verdicts. One with only a few other cells is refused for them."""
-    verdicts, others = Counter[str](), Counter[str]()
-    for row in rows:
-        for name, cell in row.cells.items():
-            if not is_empty(cell) and canonical(name) not in NOT_VARIANTS:
-                (verdicts if _word(cell) in VERDICTS else others)[name] += 1
-    names = [name for name in verdicts if name.strip() and verdicts[name] > 4 * others[name]]
-    if len(names) < 2:
-        raise UserError(
-            f"{path} needs the columns id, variant, and correct or prediction or reply; or else id and a column of "
-            f"0 and 1 for each variant. It has: {', '.join(rows[0].cells)}."
-        )
-    if others.keys() - set(names):
-        log.warning(
-            "These columns of %s are not 0 or 1, and are not read: %s.", path, ", ".join(others.keys() - set(names))
-        )
-    for row in rows:
-        for name in names:
-            if (verdict := _verdict(row, row.cells.get(name))) is not None:
-                yield row, name.strip(), Recorded(verdict)
-
-
-def _word(cell: Any) -> str:
-    return re.sub(r"[.,]0+$", "", str(cell).strip().lower())
-
-
-def _verdict(row: Row, cell: Any) -> bool | None:
-    if not is_empty(cell) and _word(cell) not in VERDICTS:
-        raise UserError(f"{row.where}: {str(cell)[:40]!r} is no verdict. Write 1 or 0, or leave the cell empty.")
-    return None if is_empty(cell) else VERDICTS[_word(cell)]
-
-
-def _number(row: Row, column: str) -> float | None:
-    cell = row.get(column)
-    if cell is None or VERDICTS.get(_word(cell), "") is None:
-        return None
-    digits = re.sub(r"[, \xa0'](?=\d{3}(?!\d))", "", str(cell).strip())
-    if not re.fullmatch(r"\d+(\.\d*)?(e[-+]?\d{1,2})?", digits, re.IGNORECASE):
-        raise UserError(f"{row.where}: {column} is {str(cell)[:40]!r}. Write a number that is not negative.")
-    return float(digits)
-
-
-def _tokens(row: Row, column: str) -> int:
-    if isinstance(cell := row.get(column), str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell.strip()):
-        raise UserError(f"{row.where}: the point in {column} {cell} may mark thousands. Write a whole number.")
-    return int(_number(row, column) or 0)
-
-
-def _warn_of_missing_tokens(entries: Sequence[Entry]) -> None:
-    made = [(row, attempt) for row, _, attempt in entries if not attempt.is_unknown]
-    for column in ("prompt_tokens", "completion_tokens"):
-        missing = [row for row, attempt in made if not getattr(attempt, column) and _number(row, column) is None]
-        if 0 < len(missing) < len(made):
-            log.warning(
-                "%d attempts have no %s, such as %s. They count as 0, so costs are understated.",
-                *(len(missing), column, missing[0].where),
+    def _check_one_owner(self, problem: Problem, logged: Logged) -> None:
+        other = self._owners.setdefault(logged, problem)
+        if other.id == problem.id and other.text != problem.text and other.fingerprint != problem.fingerprint:
+            raise UserError(
+                f"Two problems have the id {problem.id}, so it is unclear whose attempts data.attempts holds. "
+                "Make the ids differ from file to file, or give the attempts a problem column."
             )
+        # The problem with the same stem may be in no part of this run, and then shows only as further samples.
+        has_more = any(len(samples) > self.samples(name) for name, samples in logged.attempts.items())
+        is_stem_only = problem.choices and not logged.options and not logged.id
+        if (is_stem_only and has_more) or (other.fingerprint != problem.fingerprint and other.text == problem.text):
+            raise UserError(
+                f"Several problems begin {problem.text[:60]!r}, and {logged.row.where} does not say which of them it "
+                "is about. Give the log their ids, or a column of choices."
+            )
+
+
+def read_attempts(config: Config, *, need_problems: bool = True) -> AttemptLog | None:
+    """The log, if there is one. Where the run takes its problems from it, they are written to their file."""
+    data = config.data
+    if data.attempts is None:
+        return None
+    found = AttemptLog(data, read_variants(config.variants) if "variants" in config.given else None)
+    path = data.logged_problems(config.cache_dir)
+    if any(str(path) in (source or "") for source in (data.train, data.val, data.test)):
+        if need_problems and not found.has_problems:
+            fix = f"Name the file of problems as data.train or data.test, or the column as {SETTING}.problem=NAME."
+            raise found.files[0].columns.refusal("no column holds the problems", fix)
+        write_rows(path, found.index.rows(), keep_previous=False)
+    return found
+
+
+def _models(files: Sequence[LogFile], renamed: Mapping[str, str]) -> dict[str, str]:
+    """The rows of two models under one variant would pass for samples of one."""
+    models: dict[str, str] = {}
+    for file in (file for file in files if file.columns["model"]):
+        [column] = file.columns["model"]
+        for row, name, _ in file.entries:
+            model = row.get(column)
+            if name in renamed and model and models.setdefault(renamed[name], str(model)) != str(model):
+                raise UserError(
+                    f"{file.path} holds attempts of several solvers ({models[renamed[name]]}, {model}). Keep one's rows, "
+                    f"or make a variant of each with {SETTING}.variant={','.join([column, *file.columns['variant']])}."
+                )
+    # Our own file names the run's solver, which a variant may have replaced.
+    is_known = models.keys() == set(renamed.values()) and not any(is_our_own(file.entries[0].row) for file in files)
+    return models if is_known else {}
+
+
+def _check_not_classes(file: LogFile, golds: Sequence[object]) -> None:
+    """Where the golds are 0 and 1 too, a wide table's cells may be predicted classes and not verdicts."""
+    if file.columns.guessed_words and golds and {word(gold) for gold in golds} <= file.columns.guessed_words:
+        names = ",".join(file.columns.wide)
+        fix = f"Set {SETTING}.prediction={names} if they are answers, or {SETTING}.correct={names} if verdicts."
+        raise file.columns.refusal("its cells look like the gold answers", fix)
 
 
 def _spelling(name: str) -> str:
@@ -254,7 +142,7 @@ def _match(defined: Variants, name: str) -> str | None:
     return defined.match(name) or defined.match(_spelling(name)) or (ORIGINAL if _spelling(name) == ORIGINAL else None)
 
 
-def _variants(path: Path, names: Sequence[str], defined: Variants | None) -> tuple[Variants, dict[str, str]]:
+def _variants(path: str, names: Sequence[str], defined: Variants | None) -> tuple[Variants, dict[str, str]]:
     """The log's variants, and the name that each spelling in the log stands for."""
     spellings: dict[str, str] = {}
     renamed = {name: spellings.setdefault(_spelling(name), name) for name in names}
