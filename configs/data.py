@@ -36,26 +36,27 @@ class Data:
     pairs: str | None = setting(None, "a file of the rewriter's pairs made elsewhere", path=True)
     labels: str | None = setting(None, "a file of labels made elsewhere", path=True)
 
+    def logged_problems(self, cache_dir: str) -> Path:
+        """The file into which a run copies the problems that its log holds."""
+        log = [[path.absolute() for _, path in attempt_files(self.attempts or "")], self.attempt_columns]
+        folder = hashlib.sha256(repr(log).encode()).hexdigest()[:16]
+        return Path(cache_dir).expanduser() / "logs" / folder / "logged-problems.jsonl"
+
+
+def attempt_files(source: str) -> list[tuple[str, Path]]:
+    """The files of data.attempts, which is written [NAME=]FILE+[NAME=]FILE, each with its name or ""."""
+    found, pieces = [], source.split("+")
+    while pieces:
+        # A file's own name may hold a + or an =, so the longest reading that names a file is taken.
+        texts = ["+".join(pieces[:count]) for count in range(len(pieces), 0, -1)]
+        readings = [(text, name, file) for text in texts for name, file in (("", text), text.partition("=")[::2])]
+        paths = [(text, name, os.path.expanduser(file.strip())) for text, name, file in readings if file or not name]  # noqa: PTH111
+        text, name, path = next((one for one in paths if os.path.isfile(one[2])), paths[-1])  # noqa: PTH113
+        found.append((name.strip(), Path(path)))
+        del pieces[: text.count("+") + 1]
+    return found
+
     @property
     def needs_gold(self) -> bool:
         """A log may have verdicts of its own, and a reference stands in for a gold."""
         return self.attempts is None and self.reference is None
-
-    def attempt_files(self) -> list[tuple[str, Path]]:
-        """The files of `attempts`, which is written [NAME=]FILE+[NAME=]FILE, each with its name or ""."""
-        found, pieces = [], (self.attempts or "").split("+")
-        while pieces:
-            # A file's own name may hold a + or an =, so the longest reading that names a file is taken.
-            texts = ["+".join(pieces[:count]) for count in range(len(pieces), 0, -1)]
-            readings = [(text, *one) for text in texts for one in (("", text), text.partition("=")[::2]) if one[1]]
-            files = (one for one in readings if os.path.isfile(os.path.expanduser(one[2].strip())))  # noqa: PTH111, PTH113
-            text, name, file = next(files, readings[-1] if readings else ("", "", ""))
-            found.append((name.strip(), Path(os.path.expanduser(file.strip()))))  # noqa: PTH111 (Path's raises)
-            del pieces[: text.count("+") + 1]
-        return found
-
-    def logged_problems(self, cache_dir: str) -> Path:
-        """The file into which a run copies the problems that its log holds."""
-        log = [[path.absolute() for _, path in self.attempt_files()], self.attempt_columns]
-        folder = hashlib.sha256(repr(log).encode()).hexdigest()[:16]
-        return Path(cache_dir).expanduser() / "logs" / folder / "logged-problems.jsonl"

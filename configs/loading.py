@@ -115,16 +115,14 @@ def _split(arguments: Sequence[str]) -> dict[str, str]:
 def _typed(given: dict[str, str]) -> Iterator[tuple[str, Any]]:
     """Leaves values as text for the schema to convert, since YAML reads 025 as 21 and `no` as False."""
     for key, text in given.items():
-        default = DEFAULTS.get(key)
+        default, structured = DEFAULTS.get(key), "{" if key == "data.attempts" else "[{"
         if _is_verbatim(key):
             is_template = key.endswith((".user", ".system", ".rewrite", ".example"))
             is_yaml = (
                 key.startswith("variants") and not is_template and (text.startswith(("{", "[")) or ".solver." in key)
             )
             yield key, parse_yaml(text, key) if is_yaml else None if text == "null" and key != "problem" else text
-        elif any(part in key for part in FREE_FORM) or isinstance(default, dict) or text.startswith("[{"):
-            yield from _flatten({key: parse_yaml(text, key)})
-        elif key == "data.attempts" and text.startswith("{"):
+        elif any(part in key for part in FREE_FORM) or isinstance(default, dict) or text.startswith(structured):
             yield from _flatten({key: parse_yaml(text, key)})
         elif isinstance(default, list):
             inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text

@@ -64,7 +64,9 @@ async def _verdict(checker: AnswerChecker, problem: Problem | None, one: Recorde
     if one.correct is not None or one.is_unknown or problem is None:
         return one.correct
     reply = Reply(one.reply or one.prediction or "", "stop", 0, 0)
-    answer = checker.read(problem, reply) if one.prediction is None else checker.reader.read_bare(problem, one.prediction)
+    answer = (
+        checker.read(problem, reply) if one.prediction is None else checker.reader.read_bare(problem, one.prediction)
+    )
     with suppress(CannotTell):
         return await checker.grade(problem, reply, answer)
     return None

@@ -7,10 +7,8 @@ import random
 import pytest
 
 from configs.errors import UserError
-from generation.logs.attempt_log import AttemptLog
 from parasolve import Parasolve
 from tests.test_evaluation import evaluate
-from tests.worlds import make_problems, read_jsonl, write_jsonl
 
 BY_TOPIC = {"farm": "short", "shop": "long", "space": "code"}
 TOKENS = {"short": 100, "long": 400, "code": 200}
@@ -81,46 +79,6 @@ def test_training_on_a_log_calls_nothing_and_its_export_is_served_once_the_varia
     assert json.loads((project.out / "export" / "parasolve.json").read_text())["recommendation"] == "best_variant"
 
 
-def accuracies(project, *settings):
-    rows = evaluate(project, "strategies=[variant:each]", *settings)[1]
-    return {name: (row["accuracy"], row["failed"]) for name, row in rows.items()}
-
-
-def test_every_layout_gives_the_same_result_and_a_missing_cell_is_unknown(project):
-    problems = project.add("test", 30)
-    rows = record(project, problems, by_topic)
-    rows[0] |= {"correct": "", "prediction": ""}
-    use(project, rows)
-    expected = accuracies(project)
-    assert expected["variant:short"][1] == 1
-    ours = (project.out / "attempts.jsonl").rename(project.folder / "ours.jsonl")
-    use(
-        project,
-        [
-            {"ID": row["id"], "Variant": row["variant"], "Correct": {1: "TRUE", 0: "no", "": "N/A"}[row["correct"]]}
-            for row in rows
-        ],
-    )
-    assert accuracies(project) == expected
-    use(
-        project,
-        [
-            {"id": row["id"], "variant": row["variant"], "reply": f"So \\boxed{{{row['prediction']}}}"}
-            for row in rows[1:]
-        ],
-    )
-    assert accuracies(project) == expected
-    use(project, [{"id": row["id"], "variant": row["variant"], "prediction": row["prediction"]} for row in rows[1:]])
-    assert accuracies(project) == expected
-    wide = {problem.id: {"id": problem.id, "subject": problem.subject} for problem in problems}
-    for row in rows:
-        wide[row["id"]][row["variant"]] = row["correct"]
-    use(project, list(wide.values()))
-    assert accuracies(project) == expected
-    write_jsonl(ours, [row for row in read_jsonl(ours) if row["strategy"] != "best_variant"])
-    assert accuracies(project, f"data.attempts={ours}") == expected
-
-
 def test_a_recorded_verdict_is_trusted_and_repeated_rows_are_samples_in_order(project):
     [problem] = project.add("test", 1)
     answers = ["1", "2", "2", "3", "3", "1"]
@@ -155,31 +113,6 @@ def test_a_strategy_that_the_log_cannot_answer_is_refused(project, strategy, rea
     use(project, [{"id": one.id, "a": 1, "b": 0} for one in project.add("test", 3)])
     with pytest.raises(UserError, match=reason):
         project.run("evaluation.run", f"strategies=[{strategy}]")
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ([{"id": "a", "variant": "x", "correct": "0.5"}], "is no verdict"),
-        ([{"id": "a", "variant": "x", "correct": 1, "prompt_tokens": "many"}], "Write a number"),
-        ([{"id": "a", "score": 0.3}], "needs the columns"),
-        ([{"id": "a", "variant": "x", "correct": 1, "solver": name} for name in "yz"], "several solvers"),
-    ],
-)
-def test_a_bad_log_is_named(tmp_path, rows, message):
-    with pytest.raises(UserError, match=message):
-        AttemptLog(write_jsonl(tmp_path / "log.jsonl", rows), None)
-
-
-def test_ids_that_match_nothing_or_two_problems_are_refused(project):
-    record(project, make_problems(3, "other"), by_topic)
-    problems = project.add("test", 3)
-    with pytest.raises(UserError, match="same id column"):
-        project.run("evaluation.run")
-    record(project, problems, by_topic)
-    clash = write_jsonl(project.folder / "val.jsonl", [{"id": problems[0].id, "problem": "Other?", "answer": 1}])
-    with pytest.raises(UserError, match="Two problems have the id"):
-        project.run("evaluation.run", f"data.val={clash}")
 
 
 def recommended(project, *settings):

@@ -4,12 +4,13 @@ import logging
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from statistics import median_low
+from typing import Any
 
-from configs.data import Data
 from configs.errors import UserError
 from configs.schema import MAX_VARIANTS, Config
-from generation.logs.columns import SETTING, word
+from generation.logs.columns import SETTING
 from generation.logs.files import LogFile, read_files
 from generation.logs.matching import Index, Logged
 from generation.logs.recorded import FORMAT, Recorded, is_our_own
@@ -26,8 +27,10 @@ log = logging.getLogger("parasolve")
 class AttemptLog:
     """`defined` are the variants of the settings, if they name any. The log's names are matched to them."""
 
-    def __init__(self, data: Data, defined: Variants | None = None) -> None:
-        self.files = read_files(data)
+    def __init__(
+        self, source: str | Path, defined: Variants | None, columns: Mapping[str, Any] = {}, scorer: str | None = None
+    ) -> None:
+        self.files = read_files(str(source), columns, scorer)
         self.paths = [file.path for file in self.files]
         self.name = "+".join(path.name for path in self.paths)
         names = list(dict.fromkeys(entry.variant for file in self.files for entry in file.entries))
@@ -38,7 +41,6 @@ class AttemptLog:
             for row, name, attempt in file.entries:
                 if name in renamed:
                     self.index.add(row, file.columns, renamed[name], attempt)
-            _check_not_classes(file, [one.gold for one in self.index.problems if one.gold is not None])
         self.has_answers = any(one.prediction or one.reply for file in self.files for *_, one in file.entries)
         self.has_problems = any(one.text for one in self.index.problems)
         counts: dict[str, list[int]] = {}
@@ -64,11 +66,14 @@ class AttemptLog:
                 f"No problem of {part} has attempts in data.attempts. Its ids are like {problems[0].id!r}, and the "
                 f"log's like {self.index.problems[0].id!r}. Give both files the same id column."
             )
+        if any(problem.id == logged.id and logged.text for problem, logged in pairs):
+            # The ids are the same in both files, so a stem alone does not make two problems one.
+            pairs = [(one, logged) for one, logged in pairs if one.id == logged.id or logged.options or not one.choices]
         for problem, logged in pairs:
             self._check_one_owner(problem, logged)
         self.index.check(pairs)
         for file in self.files:
-            _check_not_classes(file, [problem.gold_text for problem, _ in pairs if problem.answers])
+            file.columns.check_not_classes([problem.gold_text for problem, _ in pairs if problem.answers])
         if len(pairs) < len(problems):
             log.warning(
                 "%d of %d problems of %s have no recorded attempts, and are left out.",
@@ -98,7 +103,8 @@ def read_attempts(config: Config, *, need_problems: bool = True) -> AttemptLog |
     data = config.data
     if data.attempts is None:
         return None
-    found = AttemptLog(data, read_variants(config.variants) if "variants" in config.given else None)
+    defined = read_variants(config.variants) if "variants" in config.given else None
+    found = AttemptLog(data.attempts, defined, data.attempt_columns, data.scorer)
     path = data.logged_problems(config.cache_dir)
     if any(str(path) in (source or "") for source in (data.train, data.val, data.test)):
         if need_problems and not found.has_problems:
@@ -112,25 +118,14 @@ def _models(files: Sequence[LogFile], renamed: Mapping[str, str]) -> dict[str, s
     """The rows of two models under one variant would pass for samples of one."""
     models: dict[str, str] = {}
     for file in (file for file in files if file.columns["model"]):
-        [column] = file.columns["model"]
+        column = file.columns["model"][0]
         for row, name, _ in file.entries:
-            model = row.get(column)
-            if name in renamed and model and models.setdefault(renamed[name], str(model)) != str(model):
-                raise UserError(
-                    f"{file.path} holds attempts of several solvers ({models[renamed[name]]}, {model}). Keep one's rows, "
-                    f"or make a variant of each with {SETTING}.variant={','.join([column, *file.columns['variant']])}."
-                )
+            if (model := row.text(column)) and models.setdefault(name := renamed.get(name, name), model) != model:
+                fix = f"Keep one's rows, or set {SETTING}.variant={','.join([column, *file.columns['variant']])}."
+                raise file.columns.refusal(f"it holds attempts of several solvers ({models[name]}, {model})", fix)
     # Our own file names the run's solver, which a variant may have replaced.
-    is_known = models.keys() == set(renamed.values()) and not any(is_our_own(file.entries[0].row) for file in files)
-    return models if is_known else {}
-
-
-def _check_not_classes(file: LogFile, golds: Sequence[object]) -> None:
-    """Where the golds are 0 and 1 too, a wide table's cells may be predicted classes and not verdicts."""
-    if file.columns.guessed_words and golds and {word(gold) for gold in golds} <= file.columns.guessed_words:
-        names = ",".join(file.columns.wide)
-        fix = f"Set {SETTING}.prediction={names} if they are answers, or {SETTING}.correct={names} if verdicts."
-        raise file.columns.refusal("its cells look like the gold answers", fix)
+    is_known = models.keys() >= set(renamed.values()) and not any(is_our_own(file.columns.rows[0]) for file in files)
+    return {name: models[name] for name in renamed.values()} if is_known else {}
 
 
 def _spelling(name: str) -> str:

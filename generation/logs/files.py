@@ -1,12 +1,11 @@
 """Reads the files of a log, and names the variants of several files by what differs between them."""
 
 import re
-from collections.abc import Sequence
-from os.path import commonprefix
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from configs.data import Data
+from configs.data import attempt_files
 from configs.errors import UserError
 from generation.logs.columns import NAMES, Columns
 from generation.logs.recorded import Entry, read_entries
@@ -28,10 +27,10 @@ class LogFile(NamedTuple):
         return "\n".join([f"{self.path}: {len(self.entries):,} attempts, read as {self.kind}", *fields])
 
 
-def read_files(data: Data) -> list[LogFile]:
+def read_files(source: str, mapped: Mapping[str, str | None], scorer: str | None) -> list[LogFile]:
     """The files of data.attempts, in which every attempt has the name of its variant."""
-    named = data.attempt_files()
-    files = [_read_file(path, data) for _, path in named]
+    named = attempt_files(source)
+    files = [_read_file(path, mapped, scorer) for _, path in named]
     variants = [{entry.variant for entry in file.entries} for file in files]
     clash = len(set().union(*variants)) < sum(map(len, variants))
     for (given, _), title, file, own in zip(named, _titles(files), files, variants, strict=True):
@@ -41,24 +40,23 @@ def read_files(data: Data) -> list[LogFile]:
     return files
 
 
-def _read_file(path: Path, data: Data) -> LogFile:
-    mapped = [name for field in ("id", "problem") if (name := data.attempt_columns.get(field))]
+def _read_file(path: Path, mapped: Mapping[str, str | None], scorer: str | None) -> LogFile:
     # The last two keep an inspect_ai log in one piece, which would otherwise pass for a wrapper around its samples.
-    header = (*NAMES["id"], *NAMES["variant"], *NAMES["problem"], *mapped, "eval", "plan")
+    header = (*NAMES["id"], *NAMES["variant"], *NAMES["problem"], *filter(None, mapped.values()), "eval", "plan")
     rows = [read_eval_archive(path)] if path.suffix == ".eval" else read_rows(path, header)
     try:
-        kind, title, rows = (rows and tool_rows(path, rows, data.scorer)) or ("a table", path.stem, rows)
+        kind, title, rows = (rows and tool_rows(path, rows, scorer)) or ("a table", path.stem, rows)
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{path} is not as its tool writes it ({error!r}). Give the log unchanged.") from None
     if not rows:
         raise UserError(f"{path} holds no attempts.")
-    columns = Columns(str(path), rows, data.attempt_columns)
-    return LogFile(path, kind, title, columns, read_entries(rows, columns))
+    columns = Columns(str(path), rows, mapped)
+    return LogFile(path, kind, title, columns, read_entries(columns))
 
 
 def _titles(files: Sequence[LogFile]) -> list[str]:
     """The first of these descriptions that differs for every file, without the words that all begin or end with."""
-    models = [str(file.entries[0].row.get("model") or "") if file.entries else "" for file in files]
+    models = [file.columns.rows[0].get("model") if file.columns.rows else "" for file in files]
     for titles in (
         [file.title for file in files],
         [f"{model or file.path.parent.name}/{file.title}" for file, model in zip(files, models, strict=True)],
@@ -68,6 +66,7 @@ def _titles(files: Sequence[LogFile]) -> list[str]:
         if len(set(titles)) == len(files):
             break
     words = [re.findall(r"[^/_ -]+|.", title) for title in titles]
-    start = min(len(commonprefix(words)), min(map(len, words)) - 1) if len(files) > 1 else 0
-    end = min(len(commonprefix([one[::-1] for one in words])), min(map(len, words)) - start - 1) * (len(files) > 1)
-    return ["".join(one[start : len(one) - end]) for one in words]
+    for end in (0, -1):
+        while len(files) > 1 and min(map(len, words)) > 1 and len({one[end] for one in words}) == 1:
+            words = [one[:-1] if end else one[1:] for one in words]
+    return list(map("".join, words))

@@ -1,5 +1,6 @@
 """Gathers a log's attempts by problem, and finds the attempts that belong to a problem of the run."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,13 +11,15 @@ from configs.errors import UserError
 from generation.grading.short_answers import normalise_words
 from generation.logs.columns import SETTING, Columns
 from generation.logs.recorded import Recorded, is_our_own
+from generation.problems import layouts
 from generation.problems.golds import accepted_answers
-from generation.problems.layouts import Layout
 from generation.problems.options import listed_options
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.rows import Row
 
-MOST_DISAGREEING = 0.2  # the share of problems whose gold may differ from the log's, as mended golds do
+log = logging.getLogger("parasolve")
+
+MOST_DISAGREEING = 0.2  # the share of problems that may differ from the log's, as mended ones do
 
 
 @dataclass(slots=True, eq=False)
@@ -46,13 +49,14 @@ class Index:
         self._by_content: dict[tuple[str, str], Logged] = {}
         self._by_id: dict[str, list[Logged]] = {}
         self._by_text: dict[str, list[Logged]] = {}
-        self._layout = Layout({})
+        self._layouts: dict[tuple[str, ...], layouts.Columns] = {}
 
     def add(self, row: Row, columns: Columns, variant: str, attempt: Recorded) -> None:
         said = Logged(row, _plain_id(row.text(*columns["id"]) or ""), gold=row.get(*columns["gold"]))
         content = ""
         if (text := row.get(*columns["problem"])) is not None:
-            found = next(self._layout.find([row]))
+            if (found := self._layouts.get(tuple(row.cells))) is None:
+                found = self._layouts[tuple(row.cells)] = next(layouts.Layout({}).find([row]))
             options = listed_options(row, found, {"choices": row.get(*columns["choices"])})
             said.text, said.options = str(text), tuple(options.values())
             about = [*found.context, *(found.of.get(name) for name in ("subject", "level", "group"))]
@@ -69,15 +73,18 @@ class Index:
     def _place(self, said: Logged, variant: str) -> Logged:
         """Under one id, variants may word the problem differently. A variant that comes again is at a new problem."""
         same_text = self._by_text.setdefault(fingerprint(said.text), []) if said.text else []
-        same_id = self._by_id.setdefault(said.id, []) if said.id else []
-        logged = next((one for one in same_id if variant not in one.attempts), None)
+        same_id = self._by_id.setdefault(said.id, []) if said.id else [one for one in same_text if not one.id]
+        logged = next(
+            (one for one in same_id if variant not in one.attempts and (said.id or one.options == said.options)), None
+        )
         if logged is None or is_our_own(said.row):
             self.problems.append(logged := said)
             same_id.append(said)
-        elif _golds_differ(said, logged) or (same_text and logged not in same_text):
-            raise _mixed_up(said, logged)
-        elif not (said.golds and logged.golds) and _shared_words(said.text, logged.text) < 0.5:
-            raise _mixed_up(said, logged)
+        else:
+            has_golds = said.golds and logged.golds
+            is_alike = not _golds_differ(said, logged) if has_golds else _shared_words(said.text, logged.text) >= 0.5
+            if logged not in same_text and (same_text or not is_alike):
+                raise _mixed_up(said, logged)
         same_text.append(logged)
         return logged
 
@@ -102,19 +109,19 @@ class Index:
         known, by_text, by_gold = set().union(*forms), [], []
         for (problem, logged), own in zip(pairs, forms, strict=True):
             if logged not in self._same_text(problem) and _shared_words(problem.text, logged.text) < 0.9:
-                by_text.append((problem.id, problem.text, logged.text, logged.row.where))
+                by_text.append(f"{problem.id} is {problem.text!r:.80}, and {logged.row.where} has {logged.text!r:.80}")
             # A gold in another form, such as a worked solution, is neither a number nor any problem's answer.
             golds = logged.golds if own else set()
             if not golds & own and any(gold in known or gold.isdigit() for gold in golds):
-                by_gold.append((problem.id, problem.gold_text, logged.gold, logged.row.where))
-        for name, wrong in {"problem": by_text, "gold": by_gold}.items():
-            if len(wrong) > MOST_DISAGREEING * len(pairs):
-                problem_id, ours, theirs, where = wrong[0]
-                raise UserError(
-                    f"The log's {name} differs for {len(wrong):,} of {len(pairs):,} problems, so the ids seem to be off: "
-                    f"{problem_id} has {ours!r:.80}, and {where} has {theirs!r:.80}. Give both files the same ids, "
-                    f"or set {SETTING}.{name}= to leave that column unread."
+                by_gold.append(
+                    f"{problem.id} has {problem.gold_text!r:.80}, and {logged.row.where} {logged.gold!r:.80}"
                 )
+        for name, wrong in {"problem": by_text, "gold": by_gold}.items():
+            said = f"The log's {name} differs for {len(wrong):,} of {len(pairs):,} problems: {next(iter(wrong), '')}."
+            if len(wrong) > MOST_DISAGREEING * len(pairs):
+                raise UserError(f"{said} Give both files the same ids or, if they are, set {SETTING}.{name}=.")
+            if wrong:
+                log.warning("%s Check that the ids are right.", said)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """The log's own problems, as a file of problems would hold them. Each can be found again by its id."""
@@ -151,6 +158,6 @@ def _shared_words(first: str, second: str) -> float:
 
 def _mixed_up(first: Logged, second: Logged) -> UserError:
     return UserError(
-        f"{second.row.where} and {first.row.where} have the same {'id' if first.id else 'text'}, but another question or "
-        "gold. Give each problem an id of its own, which is the same under every variant."
+        f"{second.row.where} and {first.row.where} have the same {'id' if first.id else 'text'}, but another "
+        "question or gold. Give each problem an id of its own, which is the same under every variant."
     )

@@ -23,8 +23,9 @@ def tool_rows(path: Path, rows: list[Row], scorer: str | None) -> tuple[str, str
         title = re.sub(r"^samples_|_\d{4}-\d\d-\d\dT.*", "", path.stem)
         return "lm-evaluation-harness", title, list(_lm_eval(path, rows, scorer))
     if "eval" in first and "plan" in first:
-        title = "_".join(map(str, [first["eval"]["task"], *first["eval"].get("task_args", {}).values()]))
-        return "inspect_ai", re.sub(r"\s+", " ", title)[:80], list(_inspect(path, first, scorer))
+        words = map(str, [first["eval"]["task"], *first["eval"].get("task_args", {}).values()])
+        title = "_".join(word for word in words if re.fullmatch(r"[\w.-]{1,30}", word)) or path.stem
+        return "inspect_ai", title, list(_inspect(path, first, scorer))
     if isinstance(first.get("results"), dict) and "results" in first["results"]:
         return "promptfoo", path.stem, list(_promptfoo(path, first["results"]["results"], scorer))
     if "promptIdx" in first:
@@ -80,7 +81,7 @@ def _inspect(path: Path, run: dict[str, Any], scorer: str | None) -> Iterator[Ro
         question = read_chat(row, row.get("input"))
         cells = {"id": sample["id"], "problem": question.question if question else sample["input"], "model": model}
         cells |= {"choices": sample.get("choices"), "gold": sample["target"], "metadata": sample.get("metadata")}
-        cells |= {"correct": value, "prediction": answer, "error": row.get("error.message")}
+        cells |= {"correct": value, "prediction": answer, "error": bool(sample.get("error"))}
         cells |= {"prompt_tokens": sum(inputs), "cached_tokens": inputs[1], "total_tokens": usage.get("total_tokens")}
         cells |= {"completion_tokens": usage.get("output_tokens"), "dollars": usage.get("total_cost")}
         yield Row(row.where, cells | {"reply": _completion(row), "seconds": sample.get("working_time")})
@@ -131,35 +132,37 @@ def _promptfoo(path: Path, results: list[dict[str, Any]], scorer: str | None) ->
     results = sorted(results, key=lambda result: (result.get("testIdx", 0), result.get("promptIdx", 0)))
     labels = list(dict.fromkeys(result["prompt"]["label"] for result in results))
     has_providers = len({str(result["provider"]) for result in results}) > 1
+    names: dict[str, str] = {}
     tests: dict[str, int] = {}  # a repeated test has a number of its own, but is the same problem
     for number, result in enumerate(results, 1):
-        row = Row(f"{path}, result {number}", result)
-        label, variables, output = result["prompt"]["label"], Row(row.where, result["vars"]), row.get("response.output")
-        name = label.partition(": ")[0]  # a prompt from a file is labelled with the file's name and then its text
-        name = name if re.fullmatch(r"[\w ./-]{1,60}", name) else ""
-        if not name or sum(other.partition(": ")[0] == name for other in labels) > 1:
-            name = f"prompt{labels.index(label) + 1}"  # it has no label but its own text
-        provider = row.get("provider.label", "provider.id")
+        row, label = Row(f"{path}, result {number}", result), result["prompt"]["label"]
+        # A prompt's label is its own text unless it was given one, or comes from a file: "brief.txt: Answer...".
+        named = re.match(r"[\w .-]{1,60}$|[\w./-]*?([\w-]+)\.\w+: ", label)
+        name = (named[1] or label) if named else f"prompt{labels.index(label) + 1}"
+        name += f"/{row.get('provider.label', 'provider.id')}" * has_providers
+        column = str([result.get("promptIdx"), label, result["provider"]])
+        name = names.setdefault(column, f"{name}-{len(names) + 1}" if name in names.values() else name)
         checks = row.get("gradingResult.componentResults") or []
-        cells = {"variant": f"{name}/{provider}" if has_providers else name, "model": row.get("provider.id")}
+        cells = {"variant": name, "model": row.get("provider.id"), "reply": row.get("response.output")}
         cells["id"] = tests.setdefault(str([result["vars"], row.get("testCase.assert")]), len(tests))
         cells |= {"problem": _question(result["vars"], result["prompt"]["raw"]), "vars": result["vars"]}
-        cells["gold"] = variables.get(*NAMES["answer"]) or _expected(row, checks)
+        cells["gold"] = row.get(*(f"vars.{name}" for name in NAMES["answer"]), *_expected(row))
         cells["correct"] = result["namedScores"].get(metric) if metric else result["success"] if checks else None
-        cells["reply"] = json.dumps(output) if isinstance(output, dict | list) else output
         cells["error"] = None if checks else result.get("error")  # a failed assertion fills it too
-        cells |= {f"{one}_tokens": row.get(f"response.tokenUsage.{one}") for one in ("prompt", "completion", "total")}
+        for side in ("prompt", "completion", "total"):  # a reply from its own cache has only the total
+            cells[f"{side}_tokens"] = row.get(f"response.tokenUsage.{side}") or None
         cells["cached_tokens"] = row.get("response.tokenUsage.completionDetails.cacheReadInputTokens")
         # A cost of 0 means that it has no price for the model, or answered from its own cache.
         yield Row(row.where, cells | {"dollars": row.get("cost") or None, "seconds": result["latencyMs"] / 1000})
 
 
-def _expected(result: Row, checks: list[dict[str, Any]]) -> Any:
-    """The text that a test's only assertion looks for."""
-    check = Row(result.where, checks[0] if len(checks) == 1 else {})
-    is_plain = check.get("assertion.type") in ("equals", "contains", "icontains")
-    value = check.get("metadata.renderedAssertionValue", "assertion.value")
-    return value if is_plain and not isinstance(value, dict) and "{{" not in str(value) else None
+def _expected(result: Row) -> list[str]:
+    """Where a result keeps the text that its only assertion looks for, if it does."""
+    check = "gradingResult.componentResults"
+    is_plain = result.get(f"{check}.0.assertion.type") in ("equals", "contains", "icontains")
+    has_template = "{{" in str(result.get(f"{check}.0.assertion.value"))
+    place = "metadata.renderedAssertionValue" if has_template else "assertion.value"
+    return [f"{check}.0.{place}"] if is_plain and not result.get(f"{check}.1") else []
 
 
 def _question(fields: dict[str, Any], prompt: str) -> str:
