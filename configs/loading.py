@@ -18,6 +18,7 @@ from configs.yaml_text import parse_yaml, read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
 DECLARED = {key: declared.metadata for key, _, declared in walk(Config())}
+PATHS = {key for key, declared in DECLARED.items() if declared["path"]}
 DEFAULTS = {key: value for key, value, _ in walk(Config())}
 # A command that names no problems, solver or task of its own is the bundled demonstration, and takes its recipe.
 OWN_RUN = re.compile(
@@ -80,7 +81,7 @@ def changed_role(role: Role, changes: Mapping[str, Any]) -> Role:
 def _take_problems_from_log(config: Config) -> None:
     """The source `attempts` stands for the log's own problems. They are data.train where no problems are named."""
     data = config.data
-    if not (data.test or config.benchmarks or "data.train" in config.given):
+    if not (data.test or data.labels or config.benchmarks or "data.train" in config.given):
         data.train = "attempts"
     for part in ("train", "val", "test"):
         if match := re.fullmatch(r"attempts(\[.*)?", getattr(data, part) or ""):
@@ -221,7 +222,7 @@ def _read_recipe(name: str, seen: tuple[Path, ...]) -> Settings:
         raise UserError(f"{path} must hold `key: value` lines.")
     parents = content.pop("extends", None) or []
     own = [
-        (key, _beside(path, value) if key.startswith(NAMED_LOG) or DECLARED.get(key, {}).get("path") else value)
+        (key, _beside(path, value) if key.startswith(NAMED_LOG) or key in PATHS else value)
         for key, value in _flatten(content)
     ]
     return _on_top(

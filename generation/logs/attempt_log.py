@@ -89,9 +89,11 @@ class AttemptLog:
                 "Make the ids differ from file to file, or give the attempts a problem column."
             )
         # The problem with the same stem may be in no part of this run, and then shows only as further samples.
-        has_more = any(len(samples) > self.samples(name) for name, samples in logged.attempts.items())
         is_stem_only = problem.choices and not logged.options and not logged.id
-        if (is_stem_only and has_more) or (other.fingerprint != problem.fingerprint and other.text == problem.text):
+        has_more = is_stem_only and any(len(made) > self.samples(name) for name, made in logged.attempts.items())
+        if has_more or (
+            other is not problem and other.text == problem.text and other.fingerprint != problem.fingerprint
+        ):
             raise UserError(
                 f"Several problems begin {problem.text[:60]!r}, and {logged.row.where} does not say which of them it "
                 "is about. Give the log their ids, or a column of choices."

@@ -57,8 +57,11 @@ class Index:
         if (text := row.get(*columns["problem"])) is not None:
             if (found := self._layouts.get(tuple(row.cells))) is None:
                 found = self._layouts[tuple(row.cells)] = next(layouts.Layout({}).find([row]))
-            options = listed_options(row, found, {"choices": row.get(*columns["choices"])})
-            said.text, said.options = str(text), tuple(options.values())
+            said.text, choices = str(text), row.get(*columns["choices"])
+            try:
+                said.options = tuple(listed_options(row, found, {"choices": choices}).values())
+            except UserError:  # the reader of problems reports the damage, if it comes to them
+                said.options = (str(choices),)
             about = [*found.context, *(found.of.get(name) for name in ("subject", "level", "group"))]
             said.extras = {name: row.get(name) for name in about if name and name not in columns["variant"]}
             content = fingerprint(f"{said.text} {row.get(*found.context)}", said.options)
@@ -90,13 +93,15 @@ class Index:
 
     def find(self, problem: Problem) -> Logged | None:
         problem_id = _plain_id(problem.id)
+        if not self._by_text:
+            return found[0] if (found := self._by_id.get(problem_id)) else None
         fitting = self._same_text(problem)
         # A user's log may show the text in another form, but ours never does.
         by_id = (one for one in self._by_id.get(problem_id, ()) if not is_our_own(one.row) or one.text == problem.text)
         return next((one for one in fitting if one.id == problem_id), None) or next(iter(fitting or by_id), None)
 
     def _same_text(self, problem: Problem) -> list[Logged]:
-        found = self._by_text.get(fingerprint(problem.text), []) if self._by_text else []
+        found = self._by_text.get(fingerprint(problem.text), [])
         if not problem.choices:
             return found
         return [
@@ -108,7 +113,11 @@ class Index:
         forms = [_gold_forms(problem) if logged.gold is not None else set() for problem, logged in pairs]
         known, by_text, by_gold = set().union(*forms), [], []
         for (problem, logged), own in zip(pairs, forms, strict=True):
-            if logged not in self._same_text(problem) and _shared_words(problem.text, logged.text) < 0.9:
+            if (
+                logged.text
+                and logged not in self._same_text(problem)
+                and _shared_words(problem.text, logged.text) < 0.9
+            ):
                 by_text.append(f"{problem.id} is {problem.text!r:.80}, and {logged.row.where} has {logged.text!r:.80}")
             # A gold in another form, such as a worked solution, is neither a number nor any problem's answer.
             golds = logged.golds if own else set()

@@ -17,7 +17,7 @@ FORMAT = 1  # of our own attempts.jsonl
 # These strategies saw the gold, so nothing may be learned from their attempts.
 HINDSIGHT = ("best_per_instance", "potential", "potential_resamples")
 _ONE_VARIANT = re.compile(r"variant:(.+)|paraphrases_only:(\D[^:]*)(?::1)?")
-_NO_ANSWER = r"invalid|none|null|unknown|error|empty|no[ _-]?answer|not[ _-]found"
+_NO_ANSWER = r"invalid|none|null|error|no[ _-]?answer"
 _PLACEHOLDER = re.compile(rf"(?i)[\[<]({_NO_ANSWER})[\w ]*[\]>]|#?n/a|nan|no_answer|unpars\w+|pars\w+[ _](err|fail)\w*")
 # It announces its answer, has words on several lines, or ends in a sentence.
 _WHOLE_REPLY = re.compile(r"(?i)\banswer\W*( is\b|:)|#### |[a-z]{2} .*\n.|\n.*[a-z]{2} |(\b[a-z]+ ){3}.*[.!]\s*$")

@@ -94,7 +94,7 @@ def _completion(sample: Row) -> str:
 
 def _scores(sample: dict[str, Any]) -> dict[str, tuple[Any, str | None]]:
     """The value and the answer under each scorer's name. A scorer with several values gives `scorer,value`."""
-    found = {}
+    found: dict[str, tuple[Any, str | None]] = {}
     for name, score in (sample.get("scores") or {}).items():
         values = score["value"] if isinstance(score["value"], dict) else {"": score["value"]}
         found |= {f"{name},{key}".rstrip(","): (value, score.get("answer")) for key, value in values.items()}
