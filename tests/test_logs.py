@@ -243,6 +243,10 @@ def test_a_table_with_questions_and_golds_needs_no_file_of_problems(shown, tmp_p
     assert shown(table(lambda n, name, right, _: {"variant": name, "correct": right}), problems=None) == USUAL
     with pytest.raises(UserError, match="no column holds the problems"):
         read_attempts(load_config(*settings))
+    write_jsonl(tmp_path / "log.jsonl", [{"question": "Twice 3?", "variant": "brief", "pred": 6}])
+    with pytest.raises(UserError, match="neither golds nor verdicts"):
+        read_attempts(load_config(*settings))
+    assert read_attempts(load_config(*settings, "data.reference=brief")).has_answers
 
 
 def test_problems_that_share_a_stem_are_told_apart_or_refused(tmp_path):

@@ -112,6 +112,10 @@ def read_attempts(config: Config, *, need_problems: bool = True) -> AttemptLog |
         if need_problems and not found.has_problems:
             fix = f"Name the file of problems as data.train or data.test, or the column as {SETTING}.problem=NAME."
             raise found.files[0].columns.refusal("no column holds the problems", fix)
+        can_grade = any(file.columns["gold"] or file.columns["correct"] for file in found.files)
+        if need_problems and not (can_grade or data.reference) and config.grader == "auto":
+            fix = f"Set {SETTING}.gold=NAME, {SETTING}.correct=NAME or data.reference=VARIANT."
+            raise found.files[0].columns.refusal("it has neither golds nor verdicts", fix)
         write_rows(path, found.index.rows(), keep_previous=False)
     return found
 

@@ -95,7 +95,8 @@ class Columns(dict[str, tuple[str, ...]]):
 
     def check_not_classes(self, golds: Collection[Any]) -> None:
         """Where the golds are 0 and 1 too, the cells of a wide table may be predicted classes and not verdicts."""
-        if self._guessed and golds and set(map(word, golds)) <= {word(row.get(_CELL)) for row in self.rows}:
+        classes = set(map(word, golds)) if self._guessed else set()
+        if len(classes) > 1 and classes <= {word(row.get(_CELL)) for row in self.rows}:
             names = ",".join(self._guessed)
             fix = f"Set {SETTING}.prediction={names} if they are answers, or {SETTING}.correct={names} if verdicts."
             raise self.refusal("its cells look like the gold answers", fix)
@@ -114,7 +115,8 @@ class Columns(dict[str, tuple[str, ...]]):
         """The rows of each problem that has several."""
         found: dict[str, list[Row]] = {}
         for row in self.rows:
-            found.setdefault(str(row.get(*self["id"], *self["problem"])), []).append(row)
+            problem = row.get(*self["id"]) or [row.get(*self["problem"]), row.get(*self["choices"], "A", "option_a")]
+            found.setdefault(str(problem), []).append(row)
         return [rows for rows in found.values() if len(rows) > 1]
 
     def _differing(self, name: str) -> float:

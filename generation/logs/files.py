@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from configs.data import attempt_files
 from configs.errors import UserError
-from generation.logs.columns import NAMES, Columns
+from generation.logs.columns import NAMES, SETTING, Columns
 from generation.logs.recorded import Entry, read_entries
 from generation.logs.tools import read_eval_archive, tool_rows
+from generation.problems.grids import NoHeader
 from generation.problems.tables import read_rows
 
 
@@ -43,7 +44,10 @@ def read_files(source: str, mapped: Mapping[str, str | None], scorer: str | None
 def _read_file(path: Path, mapped: Mapping[str, str | None], scorer: str | None) -> LogFile:
     # The last two keep an inspect_ai log in one piece, which would otherwise pass for a wrapper around its samples.
     header = (*NAMES["id"], *NAMES["variant"], *NAMES["problem"], *filter(None, mapped.values()), "eval", "plan")
-    rows = [read_eval_archive(path)] if path.suffix == ".eval" else read_rows(path, header)
+    try:
+        rows = [read_eval_archive(path)] if path.suffix == ".eval" else read_rows(path, header)
+    except NoHeader as error:
+        raise UserError(f"{error} If they have other names, set {SETTING}.id=NAME.") from None
     try:
         kind, title, rows = (rows and tool_rows(path, rows, scorer)) or ("a table", path.stem, rows)
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
