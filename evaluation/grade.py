@@ -17,11 +17,13 @@ from generation.problems.problem import Problem
 from generation.problems.rows import Row, canonical
 from generation.problems.tables import read_rows
 from generation.runtime import Runtime
+from generation.tasks.fields import as_text
 from generation.tasks.judge import CannotTell
 
 log = logging.getLogger("parasolve")
 
 KEYS = ["replies", "grader", "grading", "answer", "data.kind", "data.columns", "data.choice_answers"]
+KEYS += ["data.decimal_comma"]
 # Beside one of these, a column named `answer` is what a model answered.
 GOLD_COLUMNS = ("gold", "gold_answer", "ground_truth", "target")
 REPLY_COLUMNS = ("response", "reply", "completion", "output", "model_output", "model_outputs", "generated_text")
@@ -38,7 +40,7 @@ def main(config: Config) -> None:
         async def grade(job: tuple[Row, Problem]) -> bool | None:
             row, problem = job
             text = row.get(row.column(*REPLY_COLUMNS) or "response")
-            reply = Reply("" if text is None else str(text), str(row.get("finish_reason") or "stop"), 0, 0)
+            reply = Reply("" if text is None else as_text(text), str(row.get("finish_reason") or "stop"), 0, 0)
             answer = runtime.checker.read(problem, reply)
             if answer is None and runtime.task.grading.needs_an_answer:
                 unanswered.append(row.where)
@@ -77,6 +79,7 @@ def read_replies(path: Path, data: Data) -> tuple[list[Row], list[Problem]]:
         columns=columns,
         kind=data.kind,
         choice_answers=data.choice_answers,
+        decimal_comma=data.decimal_comma,
         source=str(path),
         need_text=False,
         reserved=[*filter(None, replies), "correct"],

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from math import gcd
 
 from generation.grading import structure
-from generation.grading.normalise import normalise
+from generation.grading.normalise import CURRENCIES, normalise
 from generation.grading.quantities import clock_time, exact_number, is_product, numeral, rounding_error, split_unit
 
 MAX_LENGTH = 1000  # characters; longer answers match only if they are written alike
 MAX_STEPS = 200  # pairs of parts that one comparison looks at before it is left to the worker
 _INTEGER = re.compile("-?[0-9]+")
 _LETTERED = re.compile(r"(?i:option |choice )?(?:\(([A-J])\)|([A-J])(?:\)|[.:] |$))(?![_^+])(?!.*\b[A-J]\b) ?(.*)")
+_MAY_BE_EXTENDED = {"sq", "cu", *CURRENCIES.values()}  # "square units" agrees with cm², "miles" not with mph
 
 Check = Callable[[str, str], bool | None]
 
@@ -43,6 +45,18 @@ def verdict(gold: str, answer: str, symbolic: Check, steps: float = float("inf")
         return _Comparison(symbolic, steps).whole(gold, answer)
     except (RecursionError, ValueError):  # brackets nested, or digits run on, beyond what Python reads
         return False
+
+
+def is_within(share: float, gold: str, answer: str) -> bool:
+    """Whether both are numbers, in units that agree, and differ by at most a share of the gold."""
+    if not share or max(len(gold), len(answer)) > MAX_LENGTH:
+        return False
+    texts = (normalise(re.sub(r"(?i)^\s*(?:\\approx|[≈~]|about)", "", text)) for text in (gold, answer))
+    first, second = (split_unit(structure.join_thousands(text)) for text in texts)
+    wanted, found = exact_number(first[0]), exact_number(second[0])
+    if wanted is None or found is None or not _units_agree(first[1], second[1], first[2], second[2]):
+        return False
+    return abs(found - wanted) <= Fraction(str(share)) * abs(wanted)
 
 
 def _every(verdicts: Iterable[bool | None]) -> bool | None:
@@ -182,10 +196,7 @@ class _Comparison:
         if re.fullmatch(r"[(«]*[a-zA-Z][a-zA-Z«» .']*\)?", gold) and _letters(gold) == _letters(answer):
             return True
         (gold, gold_unit, gold_words), (answer, answer_unit, answer_words) = split_unit(gold), split_unit(answer)
-        # Words may be left out, but not changed: a 10% increase is no 10% decrease.
-        if not (gold_words <= answer_words or answer_words <= gold_words):
-            return False
-        if gold_unit and answer_unit and not _compatible(gold_unit, answer_unit):
+        if not _units_agree(gold_unit, answer_unit, gold_words, answer_words):
             return False
         result = self.values(gold, answer)
         if result or [*gold_unit, *answer_unit] != ["%"]:
@@ -199,6 +210,10 @@ class _Comparison:
     def values(self, gold: str, answer: str) -> bool | None:
         if _squeezed(gold) == _squeezed(answer):
             return True
+        if terms := _terms(gold):  # a gold is never an unworked sum: 10-20 is a range, and 3*4 a size
+            return terms == _terms(answer)
+        if _is_unreduced(gold) and _is_unreduced(answer):  # 120/80 and 135/90 are readings
+            return False
         first, second = exact_number(gold), exact_number(answer)
         if first is not None and second is not None:
             return abs(first - second) <= tolerance(gold, answer)
@@ -214,10 +229,28 @@ def tolerance(gold: str, answer: str) -> Fraction:
     return max(rounding_error(gold, answer), rounding_error(answer, gold))
 
 
-def _compatible(first: set[str], second: set[str]) -> bool:
-    """Whether two units agree. "square units" agrees with cm², and "miles" with "miles per hour" does not."""
+def _terms(text: str) -> list[Fraction | str] | None:
+    """The numbers and signs of a text that only joins plain numbers, with "to" as a dash."""
+    parts = re.split(r"(?<=[\d%]) ?(-|\+|\\cdot) ?", re.sub(r"«?\bto\b»?", "-", text))
+    if len(parts) < 3 or not all(re.fullmatch(r"\d+(?:\.\d+)?%?", part) for part in parts[::2]):
+        return None
+    numbers = [Fraction(part.rstrip("%")) for part in parts[::2]]
+    return [*(numbers if "-" in parts else sorted(numbers)), *parts[1::2]]
+
+
+def _is_unreduced(text: str) -> bool:
+    found = re.fullmatch(r"(\d+) ?/ ?(\d+)", text)
+    return found is not None and gcd(int(found[1]), int(found[2])) > 1
+
+
+def _units_agree(first: set[str], second: set[str], first_words: set[str], second_words: set[str]) -> bool:
+    """Two stated units that differ are different, known or not. Words may be left out, but not changed."""
+    if not (first or first_words) or not (second or second_words):
+        return True
     shorter, longer = sorted((first, second), key=len)
-    return shorter == longer or (shorter < longer and shorter <= {"sq", "cu", "dollar"})
+    is_same_unit = shorter == longer or (shorter < longer and shorter <= _MAY_BE_EXTENDED)
+    is_same_wording = first_words <= second_words or second_words <= first_words
+    return is_same_unit and is_same_wording and bool(shorter or first_words & second_words)
 
 
 def _sequence(text: str) -> tuple[str, list[str]] | None:

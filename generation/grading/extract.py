@@ -68,4 +68,7 @@ def extract_answer(reply: str, flexible: bool) -> str | None:
         return answer
     # Small models echo the prompt's empty box, and then state their answer in words.
     *before, after = _EMPTY_BOX.split(_ECHO.sub("", text))
-    return None if any(map(_LAST_BOX.match, [*before, after])) else stated_answer(after)
+    if any(map(_LAST_BOX.match, [*before, after])):
+        return None
+    is_stated_before = before and not re.search(r"\w", after) and re.search(r"(?i)answer\W*(?::|is\b)", before[-1])
+    return stated_answer(before[-1].rstrip("$\\[( \n") if is_stated_before else after)

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from generation.grading.quantities import LETTERS
+
 _SIGNS = str.maketrans(
     {
         **dict.fromkeys("−–—‐‑", "-"),
@@ -20,7 +22,11 @@ _ARGUMENT = rf"\s*(?:{_GROUP}|(\\[a-zA-Z]+|\w))"
 _TEXT = re.compile(rf"\\(?:text(?:rm|bf|it|sf|tt|normal)?|mbox|mathrm|emph)\s*{_GROUP}")
 _STYLE = re.compile(rf"\\(?:math(?:bf|it|sf)|boldsymbol|bm|underline|boxed|fbox)\s*{_GROUP}")
 _FRACTION = re.compile(rf"\\frac{_ARGUMENT}{_ARGUMENT}")
-_PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z][a-zA-Z.'/ -]*(?<![/ -])")
+_PROSE = re.compile(rf"(?<![\\{LETTERS}])[{LETTERS}][{LETTERS}.'/ -]*(?<![/ -])")
+CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen", "₹": "rupee"}
+_AMOUNT = re.compile(
+    r"-?(?:\\?([$€£¥₹]) ?-?\d[\d.,{}\\!]*(?: [a-z ]+|text\{[a-z ]+\})?|\d[\d.,]* ?(?:\\text\{ ?)?([€£¥₹])\}?)"
+)
 
 _LAYOUT = [
     (r"\\\\(?:\[\d+\w\w\])?", " ¶ "),  # a matrix's row break, set apart so that no rule eats one backslash
@@ -74,6 +80,8 @@ _SPELLING = [
 
 def normalise(text: str) -> str:
     """One spelling for signs, spacing, fonts, fractions, roots and powers. The value is unchanged."""
+    if amount := _AMOUNT.fullmatch(text.strip()):  # a currency is a unit like any other
+        text += rf" \text{{{CURRENCIES[amount[1] or amount[2]]}}}"
     text = _rewrite(_LAYOUT, _from_unicode(text))
     for _ in range(3):  # fonts nest
         text = _TEXT.sub(_mark_prose, _STYLE.sub(r"\1", text))

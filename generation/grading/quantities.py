@@ -3,11 +3,13 @@
 import re
 from fractions import Fraction
 
+LETTERS = "a-zA-ZÀ-ÖØ-öø-\u1fff"  # of the scripts that put spaces between words
 _SYNONYMS = """
 %,percent,pct °,degree,deg rad,radian dollar,usd cent mm,millimeter,millimetre cm,centimeter,centimetre
 m,meter,metre km,kilometer,kilometre in,inch,inche ft,foot,feet yd,yard mi,mile mg,milligram g,gram
-kg,kilogram lb,pound oz,ounce ton ml,milliliter,millilitre l,liter,litre gal,gallon s,sec,second
+kg,kilogram lb,pound,gbp oz,ounce ton ml,milliliter,millilitre l,liter,litre gal,gallon s,sec,second
 min,minute h,hr,hour day week month yr,year mph kph,kmh sq,square,squared cu,cubic,cubed per am pm
+euro,eur yen,jpy,yuan rupee,inr mcg,μg,microgram
 """
 _UNITS = {word: group.split(",")[0] for group in _SYNONYMS.split() for word in group.split(",")}
 _SPEEDS = {"mph": ["mi", "per", "h"], "kph": ["km", "per", "h"]}
@@ -25,10 +27,16 @@ _NOT_A_UNIT = re.compile(
     r"|[不或半倍만천억]|以[上下]|至[少多]|的"
 )
 _LAST_WORD = re.compile(
-    r"(?:«(?P<prose>[^«»]*)»|(?P<sign>[%°])|(?<![\\a-zA-Z])(?P<bare>[a-zA-Z]+(?:/[a-z]+)?)\.?|(?P<per>/)(?=$))"
+    rf"(?:«(?P<prose>[^«»]*)»|(?P<sign>[%°])|(?<![\\{LETTERS}])(?P<bare>[{LETTERS}]+(?:/[a-z]+)?)\.?|(?P<per>/)(?=$))"
     r" ?(?:\^\{(?P<power>[23])\})?$"
 )
 _DECIMAL = r"(?:\d+\.?\d*|\.\d+)"
+_COMMA_NUMBER = re.compile(r"(?<![\d.])(?<!\d,)([1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:(?:,|\{,\})(\d+))?(?!\d|[.,]\d)")
+
+
+def with_decimal_points(text: str) -> str:
+    """The text with 1.234,5 written as 1234.5. What cannot be meant that way, such as 12.5 or 1,2,3, stays."""
+    return _COMMA_NUMBER.sub(lambda found: found[1].replace(".", "") + (f".{found[2]}" if found[2] else ""), text)
 
 
 def split_unit(text: str) -> tuple[str, set[str], set[str]]:
@@ -52,7 +60,7 @@ def split_unit(text: str) -> tuple[str, set[str], set[str]]:
             value = rf"({value})\cdot {scale}" if number is None else str(number * scale)
         elif unit := _UNITS.get(word) or _UNITS.get(word.removesuffix("s")):
             units.update(_SPEEDS.get(unit, [unit]))
-        elif word not in ("unit", "units", "total", "of"):
+        elif word not in ("unit", "units", "total", "of", "each"):
             others.add(word.removesuffix("s"))
     return value, units, others
 
@@ -68,7 +76,9 @@ def _reads_as_unit(word: str, before: str) -> bool:
     if word.lower() in _UNITS or word in ("st", "nd", "rd", "th"):
         return not re.search(r"(?<![\\a-z])[a-z](?![a-z])", before)
     is_word = re.search("[aeiou]", word) and (len(word) > 2 or word == "of") and not is_product(word)
-    return before.endswith(" ") and bool(is_word or word == "lbs" or word == "hrs")
+    # Variables are multiplied in alphabetical order, as kW and gb are not.
+    is_symbol = re.fullmatch(r"-?[\d.,]+ ", before) and list(word) != sorted(word.lower())
+    return before.endswith(" ") and bool(is_word or is_symbol or not word.isascii() or word in ("lbs", "hrs"))
 
 
 def is_product(letters: str) -> bool:

@@ -28,6 +28,8 @@ _LEAD_IN = re.compile(
 )
 _VERBS = {"is", "was", "are", "were"}
 _GLUE = {"it", "the", "a", "an", "by", "in", "on", "at", "to", "for", "of", "from", "called", "named", "located"}
+_BEFORE_ARTICLE = _VERBS | _GLUE - {"the"} | {"with", "as", "and", "or", "into", "like", "has", "have", "upon"}
+_AFTER_LETTER_A = re.compile(r"pos(?:itive)?|neg(?:ative)?|major|minor|sharp|flat|plus|minus|levels?|and|or|\w|\W+")
 _REASON = r"(?:because|since|given|as|is|(?:and )?it|this is)\b"
 # Before a word, a bare letter counts only if the word opens a reason: "A dog" is no option A.
 _LETTER = re.compile(
@@ -40,7 +42,7 @@ _TAKEN_BACK = re.compile(
     r"|^[^.,;]*\bis (?:wrong|incorrect|not (?:correct|right))|^\W*is\b(?! (?:the )?(?:correct|right|best|answer))"
 )
 _CLOSING = re.compile(r"(?i:\b(?:is|be|likely|choose|pick|go with|so|thus|therefore),?|:) (?=(?:option )?\W?[A-J]\b)")
-_NO_VERDICT = re.compile(r"(?i)\b(?:none|not|neither|unclear|wrong|incorrect|eliminate|if|whether)\b|n't\b")
+NO_VERDICT = re.compile(r"(?i)\b(?:none|not|neither|unclear|wrong|incorrect|eliminate|if|whether)\b|n't\b")
 
 
 def normalise_words(text: str, keep_articles: bool = False) -> str:
@@ -52,11 +54,18 @@ def normalise_words(text: str, keep_articles: bool = False) -> str:
     if not any(word[-1].isalnum() or not word.isascii() for word in words):  # brackets and the like are the answer
         return "".join(text.split()).removesuffix(".") or text.strip()
     words = [f"{Decimal(word):f}".rstrip("0").rstrip(".") if word.count(".") == 1 else word for word in words]
-    articles = () if keep_articles else ("a", "an", "the")
-    return " ".join([*(word for word in words[:-1] if word not in articles), words[-1]])  # vitamin A keeps its A
+    return " ".join(word for at, word in enumerate(words) if keep_articles or not _is_article(words, at))
 
 
-def _statements(reply: str) -> list[str]:
+def _is_article(words: list[str], at: int) -> bool:
+    """The A of "vitamin A deficiency" or of "A minor" is a name."""
+    if words[at] not in ("a", "an", "the") or at == len(words) - 1:
+        return False
+    opens_phrase = at == 0 or words[at - 1] in _BEFORE_ARTICLE
+    return words[at] != "a" or (opens_phrase and not _AFTER_LETTER_A.fullmatch(words[at + 1]))
+
+
+def statements(reply: str) -> list[str]:
     """The reply's box or <answer> tag, or else the whole reply, cut into pieces at each "Answer:" or the like."""
     # A model with no chat template goes on to invent the next question.
     text = without_thinking(reply).partition("\nQuestion:")[0]
@@ -70,7 +79,7 @@ def _first_line(text: str) -> str:
 
 def short_answer(reply: str) -> str | None:
     """The reply's box or <answer> tag, or else its first line after the last "Answer:" that anything follows."""
-    opening, *stated = _statements(reply)
+    opening, *stated = statements(reply)
     return _first_line(next(filter(None, reversed(stated)), "" if stated else opening)) or None
 
 
@@ -79,7 +88,7 @@ def without_restatement(answer: str, question: str) -> str:
     words, asked = answer.split(), set(normalise_words(question).split())
     start, has_verb = 0, False
     for at, word in enumerate(normalise_words(word) for word in words[:-1]):
-        if not (word in _VERBS or word in _GLUE or set(word.split()) <= asked):
+        if not (word in _VERBS or word in _GLUE or set(word.split()) <= asked) or (at and words[at] == "A"):
             break
         has_verb = has_verb or word in _VERBS or (word in asked and word.endswith("ed"))
         if has_verb and (word in _VERBS or word in _GLUE or word.endswith("ed")):
@@ -90,13 +99,13 @@ def without_restatement(answer: str, question: str) -> str:
 def chosen_letter(reply: str, choices: Sequence[str]) -> str | None:
     """The option that the reply states last, or else the one that it closes or opens with."""
     options = dict(zip(string.ascii_uppercase, choices, strict=False))
-    opening, *stated = _statements(reply)
+    opening, *stated = statements(reply)
     for line in map(_first_line, reversed(stated[-20:])):
-        if (letter := _named(line, options, is_stated=True)) or _LETTER.match(line) or _NO_VERDICT.search(line[:30]):
+        if (letter := _named(line, options, is_stated=True)) or _LETTER.match(line) or NO_VERDICT.search(line[:30]):
             return letter
     lines = [_first_line(line) for line in opening.splitlines() if line.strip()] or [""]
     *before, closing = _CLOSING.split(re.split(r"(?<=[a-z)][.!?]) (?=[A-Z])", lines[-1])[-1])
-    is_verdict = not (stated or _NO_VERDICT.search(" ".join(before)) or re.search(r"\b[B-H]\W", " ".join(before)))
+    is_verdict = not (stated or NO_VERDICT.search(" ".join(before)) or re.search(r"\b[B-H]\W", " ".join(before)))
     is_verdict = is_verdict and (closing == lines[-1] or bool(_LETTER.match(closing))) and not _is_in_list(lines[::-1])
     if is_verdict and (letter := _named(closing, options, is_stated=bool(before))):
         return letter

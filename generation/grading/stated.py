@@ -2,7 +2,8 @@
 
 import re
 
-from generation.grading.quantities import JOINED_UNIT
+from generation.grading.normalise import normalise
+from generation.grading.quantities import JOINED_UNIT, split_unit
 
 _TAIL = 1500  # a final answer is near the end, and reading no further back bounds the time
 
@@ -55,6 +56,10 @@ _RANGE = re.compile(
 _ASIDE = re.compile(r"\b(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out of)\b")
 _UNEVALUATED = re.compile(r"(?:[*!]|\\(?:times|cdot|div|binom|sin|cos|tan)(?! ?10\^))[^=]*$")
 _VERB = re.compile(r"\b(?:is|are|be|was|were|equals|has|get|gives|(?:simplifies|factors) to)\b:?")
+_NO_UNIT = (
+    r"(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out|as|at|by|to|and|or|but|so"
+    r"|is|are|the|a|left|remaining|more|less|now|then|again|overall|altogether|exactly|approximately)\b"
+)
 _WORD = re.compile(r"(?<![\\a-zA-Z{])[a-zA-Z]{2,}(?![a-zA-Z(])")
 
 
@@ -81,6 +86,16 @@ def stated_answer(text: str) -> str | None:
             last = False
     # A calculation still to be done is no conclusion, and may only repeat the problem.
     return None if conclusion and _UNEVALUATED.search(conclusion) else conclusion
+
+
+def with_stated_units(answer: str, gold: str, reply: str) -> list[str]:
+    """A bare number with each unit that its last line in the reply gives it. Empty unless the gold has a unit."""
+    if not re.fullmatch(r"-?[\d.,/]+", answer) or gold == answer or not any(split_unit(normalise(gold[:200]))[1:]):
+        return []
+    value = rf"([€£¥₹]?)(?<![\d.,]){re.escape(answer)}(?![.,]?\d)(?:\}}|\$|\\\)|\*\*)*"
+    stated = re.compile(rf"{value}( ?[€£¥₹]|(?: (?!{_NO_UNIT})[^\W\d_][\w/]*){{0,2}}+(?! per\b)|)")
+    found = next(filter(None, map(stated.findall, reversed(reply[-_TAIL:].splitlines()))), [])
+    return [rf"{sign}{answer}\text{{{unit}}}" if unit else sign + answer for sign, unit in found if sign or unit]
 
 
 def _is_only_a_value(sentence: str) -> bool:

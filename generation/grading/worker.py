@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 from generation.grading.compare import verdict
 
@@ -16,25 +17,22 @@ CPU_SECONDS = 5.0
 MEMORY_BYTES = 1 << 30
 
 
-class SymbolicWorker:
-    """One child, started at the first question and again after any overrun. Safe to share among threads.
+class Worker:
+    """One child that runs `module`, started at the first question and again after any overrun. Threads may share it."""
 
-    A `plain` worker takes a whole reply in place of an answer, and gives math-verify's own verdict.
-    """
-
-    def __init__(self, cpu_seconds: float = CPU_SECONDS, *, plain: bool = False) -> None:
-        self._cpu_seconds, self._plain = cpu_seconds, plain
+    def __init__(self, module: str, *arguments: object, shows_errors: bool = False) -> None:
+        self._command, self._shows_errors = [sys.executable, "-uP", "-m", module, *map(str, arguments)], shows_errors
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
 
-    def equivalent(self, gold: str, answer: str) -> bool | None:
-        """The verdict, or None if the check ran out of time or memory."""
+    def ask(self, *question: object) -> Any:
+        """The child's answer, or None if it ran out of time or memory."""
         with self._lock:
             reply = b""
             try:
                 if self._child is None or self._child.poll() is not None:
                     self._start()
-                reply = self._ask(json.dumps([gold, answer]))
+                reply = self._exchange(json.dumps(question, default=str))
             finally:
                 # Also after an interrupt, or the reply still to come would answer the next question.
                 if not reply:
@@ -53,24 +51,27 @@ class SymbolicWorker:
         # The child imports what we import, whatever the working directory holds.
         paths = [str(Path(path).resolve()) for path in [*sys.path, str(Path(__file__).parents[2])] if path]
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(self._cpu_seconds), str(int(self._plain))],
+            self._command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=None if self._shows_errors else subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         )
-        # A broken installation must not pass for a run of wrong answers.
-        if not self._ask('["x+x", "2x"]', patient=True) and self._child.wait() > 0:
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Sends the empty first line. A broken installation must not pass for a run of wrong answers."""
+        if not self._exchange("") and self._child and self._child.wait() > 0:
             raise RuntimeError(
                 "The symbolic grader did not start. "
                 f"See why with: {sys.executable} -c 'import generation.grading.symbolic'"
             )
 
-    def _ask(self, question: str, patient: bool = False) -> bytes:
+    def _exchange(self, line: str) -> bytes:
         assert self._child and self._child.stdin and self._child.stdout
         try:
-            self._child.stdin.write(f"{int(patient)}{question}\n".encode())
+            self._child.stdin.write(f"{line}\n".encode())
             self._child.stdin.flush()
         except BrokenPipeError:
             return b""
@@ -79,9 +80,19 @@ class SymbolicWorker:
     def _stop(self) -> None:
         child, self._child = self._child, None
         if child:
-            child.kill()
-            with contextlib.suppress(BrokenPipeError), child:  # leaving closes the pipes and reaps it
-                pass
+            with contextlib.suppress(OSError), child:  # leaving closes the pipes and reaps it
+                if child.returncode is None:
+                    os.killpg(child.pid, signal.SIGKILL)  # with whatever it has started
+
+
+class SymbolicWorker(Worker):
+    """A `plain` one takes a whole reply in place of an answer, and gives math-verify's own verdict."""
+
+    def __init__(self, cpu_seconds: float = CPU_SECONDS, *, plain: bool = False) -> None:
+        super().__init__(__name__, os.getpid(), cpu_seconds, int(plain))
+
+    def equivalent(self, gold: str, answer: str) -> bool | None:
+        return self.ask(gold, answer)
 
 
 def _math_verify(gold: str, reply: str) -> bool:
@@ -95,7 +106,7 @@ def _math_verify(gold: str, reply: str) -> bool:
 
 
 def _serve(parent: int, cpu_seconds: float, plain: bool) -> None:
-    """Answers a question a line. Its first character is 1 for the warm-up, which has no deadline."""
+    """Answers a question a line. An empty one is the warm-up, which has no deadline."""
 
     def leave_if_orphaned(*_: object) -> None:
         if os.getppid() != parent:
@@ -113,9 +124,9 @@ def _serve(parent: int, cpu_seconds: float, plain: bool) -> None:
     with contextlib.suppress(ValueError, OSError):  # macOS refuses, and so does a lower limit already set
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     for line in sys.stdin:
-        gold, answer = json.loads(line[1:])
+        gold, answer = json.loads(line) if line.strip() else ("x+x", "2x")
         # SIGPROF counts CPU time, so a busy machine does not set it off, and it kills even inside C code.
-        signal.setitimer(signal.ITIMER_PROF, 0 if line[0] == "1" else cpu_seconds)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds if line.strip() else 0)
         result = _math_verify(gold, answer) if plain else verdict(gold, answer, same_expression)
         signal.setitimer(signal.ITIMER_PROF, 0)
         print(json.dumps(result), file=replies, flush=True)

@@ -8,9 +8,11 @@ from string import ascii_uppercase
 from configs.errors import UserError
 from generation.problems.drafts import Draft
 from generation.problems.golds import verdict_of
+from generation.problems.rows import parse_cell
 
 NEARLY_ALL = 0.9
 _LETTER_AND_MORE = re.compile(r"(?:(?:option|choice) \(?|\(|(?=.[).:]))([A-Z])\b", re.IGNORECASE)
+SEVERAL_LETTERS = re.compile(r"\W*[A-J](?:(?:\W|and)*[A-J])+\W*")
 
 Lookup = Callable[[Draft, str], str | None]  # gives the text of the option that a gold names
 
@@ -59,7 +61,7 @@ def set_letters(draft: Draft, lookup: Lookup, shuffle: bool) -> None:
         if text is None:
             raise UserError(
                 f"{draft.row.where}: the answer {gold!r:.60} is not one of the options. Give an option's "
-                "letter or text; if this is not multiple choice, set data.kind to math or qa."
+                "letter or text. Where several are needed, set data.kind=select_all; where there are none, math or qa."
             )
     texts = list(draft.options.values())
     if shuffle or draft.must_shuffle:
@@ -67,6 +69,23 @@ def set_letters(draft: Draft, lookup: Lookup, shuffle: bool) -> None:
         texts.sort(key=lambda text: hashlib.sha256(f"{draft.text}\n{text}".encode(errors="replace")).digest())
     draft.options = dict(zip(ascii_uppercase, texts, strict=False))
     draft.answers = tuple(letter for letter, text in draft.options.items() if text in right.values())
+
+
+def split_selection(draft: Draft) -> None:
+    """Gives each option of a gold such as "BC", "iron; zinc" or [0, 1, 1, 0] a place of its own among the answers."""
+    flags = parse_cell(draft.cell("answer"))
+    if isinstance(flags, list) and len(flags) == len(draft.options) > 2 and all(flag in (0, 1) for flag in flags):
+        draft.answers = tuple(label for label, flag in zip(draft.options, flags, strict=True) if flag)
+        draft.gold_is_letters = True
+    parts = []
+    for gold in draft.answers:
+        if _by_text(draft, gold):
+            parts.append(gold)
+        elif SEVERAL_LETTERS.fullmatch(gold):
+            parts += re.findall("[A-J]", gold)
+        else:
+            parts += filter(None, map(str.strip, re.split(r"[,;|\n]| and ", gold.strip("[]"))))
+    draft.answers = tuple(parts)
 
 
 def names_an_option(draft: Draft) -> bool:

@@ -30,6 +30,7 @@ class Draft:
     must_shuffle: bool = False  # the right option has a column of its own, so it always comes first
     chat_has_more: bool = False
     kind: Kind = "math"
+    classes: tuple[str, ...] = ()
     id: str = ""
     id_given: bool = False
     subject: str | None = None

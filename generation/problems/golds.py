@@ -1,5 +1,6 @@
 """Reads the accepted answers out of a cell, which may hold a list, a worked solution or a verdict with its reasons."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from generation.grading.extract import last_box
 from generation.problems.problem import Kind
 from generation.problems.rows import Row, parse_cell
 
+_ANSWER_KEYS = ("answers", "answer", "entity_name", "text", "value", "aliases", "target")
 _DESCRIPTION = re.compile(r'\(description (?:"(.*?)"|([^\s)]+))\)')
 _QUOTED_LIST = re.compile(r"""\s*\[\s*['"\]]""")
 _HASHES = re.compile(r"(?:^|\s)####(?!#)(.*)(?:\nThe answer is.*)?\Z")
@@ -28,6 +30,8 @@ _VERDICT_LAST = re.compile(r"(?is).*(?:\b(?:the answer is:?|answer:) +|<answer>\
 
 def accepted_answers(row: Row, value: Any) -> tuple[str, ...]:
     """Every answer in a cell, however it is nested. A spreadsheet's error value is none."""
+    if isinstance(value, dict | list) and value and all(map(_is_record, value if isinstance(value, list) else [value])):
+        return (json.dumps(value, ensure_ascii=False),)
     found: dict[str, None] = {}
     for text in _listed(row, value):
         if (answer := final_answer(text)) and not (answer[0] == "#" and _SHEET_ERROR.fullmatch(answer)):
@@ -86,6 +90,11 @@ def check_for_sheet_damage(row: Row, gold: str) -> None:
         )
 
 
+def _is_record(value: Any) -> bool:
+    """Whether it is a mapping that is itself the answer, and no wrapper of one."""
+    return isinstance(value, dict) and not Row("", value).column(*_ANSWER_KEYS, "answer_type")
+
+
 def _listed(row: Row, value: Any) -> list[str]:
     if isinstance(value, str):
         if value.startswith("(list"):  # WebQuestions
@@ -96,9 +105,8 @@ def _listed(row: Row, value: Any) -> list[str]:
         entry = Row(row.where, value)
         if entry.text("answer_type") == "Value":  # WebQSP: dates and numbers have no entity name
             return _listed(row, entry.get("answer_argument"))
-        keys = ("answers", "answer", "entity_name", "text", "value", "aliases", "target")
-        if entry.column(*keys):
-            value = [entry.get(key) for key in keys]
+        if entry.column(*_ANSWER_KEYS):
+            value = [entry.get(key) for key in _ANSWER_KEYS]
     if isinstance(value, list):
         return [text for item in value for text in _listed(row, item)]
     return [text] if (text := row.as_text(value)) else []

@@ -8,14 +8,22 @@ from typing import cast, get_args
 
 from configs.data import Data
 from configs.errors import UserError
-from generation.problems.choices import NEARLY_ALL, gold_lookup, names_an_option, set_letters
+from generation.grading.quantities import with_decimal_points
+from generation.problems.choices import (
+    NEARLY_ALL,
+    SEVERAL_LETTERS,
+    gold_lookup,
+    names_an_option,
+    set_letters,
+    split_selection,
+)
 from generation.problems.drafts import Draft, read_draft
 from generation.problems.golds import as_vector, check_for_sheet_damage, is_yes_or_no, kind_of_answers, verdict_of
 from generation.problems.layouts import Layout
 from generation.problems.options import inline_options
-from generation.problems.problem import Kind
+from generation.problems.problem import Kind, is_json
 from generation.problems.reading import Reading
-from generation.problems.rows import Row, canonical
+from generation.problems.rows import Row, SheetNumber, canonical
 
 _SAMPLE = 200  # how many rows, spread over the table, are enough to see a pattern that most rows must show
 _LETTER = re.compile(r"\(?[A-J]\)?")
@@ -26,24 +34,29 @@ def read_drafts(rows: list[Row], layout: Layout, data: Data, reading: Reading, *
     if data.kind not in ("auto", *get_args(Kind)):
         raise UserError(f"data.kind={data.kind} is not a kind. Use one of: auto, {', '.join(get_args(Kind))}.")
     reading.count(rows)
-    with_options, drafts = data.kind in ("auto", "choice"), []
+    needs_options, drafts = data.kind in ("choice", "select_all"), []
+    with_options = needs_options or data.kind == "auto"
     for row, columns in zip(rows, layout.find(rows), strict=True):
+        row.semicolons &= not data.decimal_comma  # the setting settles what 2,5 means
         try:
             drafts.append(read_draft(row, columns, with_options=with_options, need_text=need_text))
         except UserError as error:
             reading.skip(error)
     reading.check_damage()
     if with_options:
-        _take_inline_options(drafts, forced=data.kind == "choice")
-        if not need_text and not any(one.options for one in drafts) and (data.kind == "choice" or _all_letters(drafts)):
+        _take_inline_options(drafts, forced=needs_options)
+        if not need_text and not any(one.options for one in drafts) and (needs_options or _all_letters(drafts)):
             for draft in drafts:  # saved replies may give only the right letter
                 draft.options = {letter: letter for letter in "ABCDEFGHIJ"}
-    if data.kind == "choice" or any(draft.options for draft in drafts):
-        kind: Kind = "choice"
-        lookup = gold_lookup(drafts, data.choice_answers, reading.note)
-        drafts = _sound(drafts, reading, lambda draft: set_letters(draft, lookup, data.shuffle_choices))
+    if needs_options or any(draft.options for draft in drafts):
+        kind: Kind = "select_all" if data.kind == "select_all" else "choice"
+        drafts = _settle_options(drafts, data, reading)
     else:
         _cut_explanations(drafts, reading)
+        if data.kind == "label":
+            _settle_classes(drafts)
+        elif data.decimal_comma:
+            _use_decimal_points(drafts)
         kind = kind_of_answers([one.answers for one in drafts]) if data.kind == "auto" else cast(Kind, data.kind)
         drafts = _sound(drafts, reading, _settle_mathematics) if kind == "math" else drafts
     reading.kind = kind
@@ -64,6 +77,39 @@ def _sound(drafts: list[Draft], reading: Reading, settle: Callable[[Draft], None
             reading.skip(error)
     reading.check_damage()
     return kept
+
+
+def _settle_options(drafts: list[Draft], data: Data, reading: Reading) -> list[Draft]:
+    takes_all = data.kind == "select_all"
+    for draft in drafts if takes_all else ():
+        split_selection(draft)
+    lookup = gold_lookup(drafts, data.choice_answers, reading.note)
+    drafts = _sound(drafts, reading, lambda draft: set_letters(draft, lookup, data.shuffle_choices))
+    for draft in drafts if takes_all else ():
+        draft.answers = (", ".join(draft.answers),) if draft.answers else ()
+    return drafts
+
+
+def _settle_classes(drafts: list[Draft]) -> None:
+    """The classes are the table's golds, each under its commonest spelling."""
+    counts = Counter(gold for draft in drafts for gold in draft.answers)
+    spellings = {_class_key(name): name for name, _ in reversed(counts.most_common())}
+    classes = tuple(sorted(spellings.values(), key=str.casefold))
+    for draft in drafts:
+        draft.answers, draft.classes = tuple(spellings[_class_key(gold)] for gold in draft.answers), classes
+
+
+def _class_key(name: str) -> str:
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold()).removesuffix(".")
+
+
+def _use_decimal_points(drafts: list[Draft]) -> None:
+    """Rewrites the golds that are stored as text, unless they show by a 12.5 and no comma that they have points."""
+    typed = [one for one in drafts if not isinstance(one.cell("answer"), float | SheetNumber)]
+    golds = " ".join(gold for draft in typed for gold in draft.answers)
+    if re.search(r"\d,\d", golds) or not re.search(r"\d\.(?!\d{3}\b)\d", golds):
+        for draft in typed:
+            draft.answers = tuple(gold if is_json(gold) else with_decimal_points(gold) for gold in draft.answers)
 
 
 def _share(drafts: Sequence[Draft], shows: Callable[[Draft], object]) -> float:
@@ -126,6 +172,13 @@ def _note_doubts(drafts: list[Draft], reading: Reading) -> None:
                 f"{count:,} of {len(golds):,} right answers are option {letter}, so a model that favours that letter "
                 "scores well without reading. Set data.shuffle_choices=true."
             )
+    if reading.kind not in ("label", "select_all") and (several := _with_several_options(golds)):
+        reading.note(
+            f"The answer {', '.join(several.answers):.60} at {several.row.where} seems to name several options. "
+            "If a reply must give them all, set data.kind=select_all."
+        )
+    if reading.kind == "qa" and len(golds) >= 20 and 1 < len({one.answers for one in golds}) <= min(20, len(golds) / 8):
+        reading.note("The same few answers recur. If they are classes, set data.kind=label.")
     if reading.kind == "math" and (_all_letters(golds) or _share(golds, _may_be_position) >= NEARLY_ALL):
         reading.note("The answers seem to name options, but none were found. Name them with data.columns.choices.")
     if reading.kind == "math" and (listed := next((one for one in golds if _has_several_values(one)), None)):
@@ -136,13 +189,20 @@ def _note_doubts(drafts: list[Draft], reading: Reading) -> None:
     if reading.kind == "math" and (local := _in_local_format(golds)):
         reading.note(
             f"The answer {local.answers[0]} at {local.row.where} is read as written. If it is a spreadsheet's format, "
-            "write negative numbers with a minus in front, decimals with a point and thousands with no separator."
+            "write negative numbers with a minus in front. For numbers such as 1.234,5, set data.decimal_comma=true."
         )
-    if reading.kind != "choice" and _share(golds, lambda one: _is_prose(one.answers[0])) > 0.5:
+    if reading.kind in ("math", "qa") and _share(golds, lambda one: _is_prose(one.answers[0])) > 0.5:
         reading.note(
             "The answers are whole sentences, which no reply will match exactly. Unless a judge or your own "
             "function grades them, name a column of short answers with data.columns.answer."
         )
+
+
+def _with_several_options(golds: list[Draft]) -> Draft | None:
+    if golds and golds[0].options:
+        return next((draft for draft in golds if len(set(map(draft.options.get, draft.answers))) > 1), None)
+    are_letters = _share(golds, lambda one: re.fullmatch(r"(?:[A-J]|and|[ ,;])+", one.answers[0])) >= NEARLY_ALL
+    return next((one for one in golds if are_letters and SEVERAL_LETTERS.fullmatch(" ".join(one.answers))), None)
 
 
 def _may_be_position(draft: Draft) -> bool:
@@ -172,4 +232,4 @@ def _in_local_format(golds: list[Draft]) -> Draft | None:
 
 
 def _is_prose(gold: str) -> bool:
-    return gold.count(" ") >= 2 if gold.endswith(".") else gold.count(" ") >= 12 and ". " in gold
+    return gold.count(" ") >= 2 if gold.endswith(".") else gold.count(" ") >= 12 and ". " in gold and not is_json(gold)

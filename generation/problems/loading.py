@@ -112,6 +112,7 @@ def problems_from_rows(
     columns: Mapping[str, str],
     kind: str,
     choice_answers: str = "auto",
+    decimal_comma: bool = False,
     source: str = "The table",
     need_text: bool = True,
     reserved: Collection[str] = (),
@@ -121,7 +122,8 @@ def problems_from_rows(
     The columns named in `reserved` are the caller's own, and are read neither as the problem nor as its gold.
     """
     layout, reading = Layout(columns, reserved), Reading(source)
-    drafts = read_drafts(rows, layout, Data(kind=kind, choice_answers=choice_answers), reading, need_text=need_text)
+    data = Data(kind=kind, choice_answers=choice_answers, decimal_comma=decimal_comma)
+    drafts = read_drafts(rows, layout, data, reading, need_text=need_text)
     _describe(drafts)
     reading.warn()
     found = {id(draft.row): _problem(draft, layout) for draft in drafts}
@@ -133,7 +135,7 @@ def typed_problem(text: str, kind: str, choices: Sequence[str] = (), columns: Ma
     if not text.strip() or len(text) > MAX_CHARACTERS:
         raise UserError(f"A problem must have from 1 to {MAX_CHARACTERS:,} characters, not {len(text.strip()):,}.")
     # Without separate options, a multiple-choice question is one with a short answer.
-    known = "choice" if choices else "math" if kind in ("auto", "math") else "qa"
+    known = "choice" if choices and kind != "select_all" else {"auto": "math", "choice": "qa"}.get(kind, kind)
     return Problem("problem", text.strip(), choices=tuple(choices), kind=cast(Kind, known), columns=dict(columns))
 
 
@@ -223,6 +225,7 @@ def _problem(draft: Draft, layout: Layout) -> Problem:
         *(draft.id, draft.text, draft.answers, tuple(draft.options.values())),
         *(draft.subject, draft.level, draft.kind, draft.group),
         *layout.split_cells(draft.row, draft.columns),
+        draft.classes,
     )
 
 

@@ -1,12 +1,18 @@
 """The unit of work: one question, what is known about it, and when two questions are the same."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["math", "qa", "choice"]
+Kind = Literal["math", "qa", "choice", "label", "select_all"]
+
+
+def is_json(text: str) -> bool:
+    """Whether the text opens as a JSON object, or as a list of them."""
+    return bool(re.match(r"""(?:\[\s*)?\{\s*(["']).*?\1\s*:""", text))
 
 
 def fingerprint(text: str, choices: Sequence[str] = ()) -> str:
@@ -19,7 +25,7 @@ def fingerprint(text: str, choices: Sequence[str] = ()) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """A question. Any one of `answers` is right; for a `choice` they are option letters.
+    """A question. Any one of `answers` is right; for a `choice` they are letters, for `select_all` "B, C".
 
     Problems of one `group` are related, so they stay on one side of every split. `columns` and `gold_columns`
     are the cells of its row, under the file's own names: those that a prompt may show, and those that tell the answer.
@@ -35,6 +41,8 @@ class Problem:
     group: str | None = None
     columns: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     gold_columns: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    classes: tuple[str, ...] = ()  # for a `label`: all those of its table
+    had_json_gold: bool = False  # what `without_gold` keeps of the gold, since it decides how a reply is read
 
     @property
     def fingerprint(self) -> str:
@@ -47,10 +55,15 @@ class Problem:
     @property
     def gold_text(self) -> str:
         """The first gold answer, with an option's text in place of its letter."""
-        return self.choices[ord(self.answers[0]) - ord("A")] if self.kind == "choice" else self.answers[0]
+        if self.kind not in ("choice", "select_all") or not self.choices:
+            return self.answers[0]
+        return ", ".join(self.choices[ord(letter) - ord("A")] for letter in self.answers[0].split(", "))
+
+    @property
+    def wants_json(self) -> bool:
+        return self.had_json_gold or any(map(is_json, self.answers))
 
     def without_gold(self) -> "Problem":
         # Runs for every attempt, and dataclasses.replace is slow.
-        return Problem(
-            self.id, self.text, (), self.choices, self.subject, self.level, self.kind, self.group, self.columns
-        )
+        known = self.choices, self.subject, self.level, self.kind, self.group, self.columns
+        return Problem(self.id, self.text, (), *known, {}, self.classes, self.wants_json)

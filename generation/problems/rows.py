@@ -46,6 +46,10 @@ class Number(float):
         self.digits = digits
 
 
+class SheetNumber(str):
+    """A spreadsheet's number as text. Its point is a decimal point, whatever the sheet shows."""
+
+
 @lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """A column's name without the case, spaces, hyphens and underscores that people vary."""
@@ -158,7 +162,7 @@ class Row:
         if self.semicolons and _DECIMAL_COMMA.fullmatch(text):
             raise Ambiguous(
                 f"{self.where}: in a file separated by semicolons, the comma in {text} may be a decimal "
-                "comma. Write decimals with a point (2.5), thousands with no comma (2500), "
+                "comma. If so, set data.decimal_comma=true. Otherwise write thousands with no comma (2500), "
                 "and lists with a space (2, 5)."
             )
         return text

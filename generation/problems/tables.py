@@ -106,6 +106,8 @@ def _json_rows(path: Path, expect: list[str], may_be_wrapped: bool, skip: Skip) 
             outer, *inner = (sum(canonical(key) in expect for key in one) for one in [value, *(t[0] for t in tables)])
             if len(tables) == 1 and (not outer or (line == 0 and inner[0] > outer)):  # {"data": [...]}
                 value = tables[0]
+            elif line == 0 and not outer and len(value) > 1 and all(isinstance(one, dict) for one in value.values()):
+                value = [one if Row("", one).column("id") else {"id": key, **one} for key, one in value.items()]
         if isinstance(value, list) and line == 0:
             places = [(f"{name}, row {n}", item) for n, item in enumerate(value, 1) if item is not None]
         else:

@@ -12,7 +12,7 @@ from typing import Any
 
 from configs.errors import UserError
 from generation.problems.grids import HEADER_LINES, NoHeader, Record, find_header, named_rows
-from generation.problems.rows import Row, Skip
+from generation.problems.rows import Row, SheetNumber, Skip
 
 log = logging.getLogger("parasolve")
 
@@ -79,5 +79,5 @@ def _typed(cell: Any) -> str:
     if abs(value) >= 1e15:  # a spreadsheet keeps 15 digits, so show that the rest are gone
         return f"{value:.5E}"
     if "%" in style:
-        return f"{value * 100:.15g}%"
-    return f"{value:.15g}".zfill(len(style) if set(style) == {"0"} else 0)
+        return SheetNumber(f"{value * 100:.15g}%")
+    return SheetNumber(f"{value:.15g}".zfill(len(style) if set(style) == {"0"} else 0))

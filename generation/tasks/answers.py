@@ -2,32 +2,34 @@
 
 import asyncio
 import logging
-import math
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
 
 from configs.errors import UserError
+from configs.schema import Config
 from generation import grading
-from generation.grading.compare import plain_verdict, quick_verdict
+from generation.grading.closed_answers import chosen_class, chosen_letters, without_reasons
+from generation.grading.compare import is_within, plain_verdict, quick_verdict
 from generation.grading.extract import extract_answer, last_box, without_thinking
+from generation.grading.quantities import with_decimal_points
 from generation.grading.short_answers import chosen_letter, normalise_words, short_answer, without_restatement
 from generation.grading.worker import SymbolicWorker
 from generation.llm.cache import Cache, digest
 from generation.llm.chat import Reply
-from generation.problems.problem import Kind, Problem
+from generation.problems.options import inline_options
+from generation.problems.problem import Kind, Problem, is_json
+from generation.tasks.fields import WHOLE, answer_field, as_text, fields_of
 
 log = logging.getLogger("parasolve")
 
 # What an export records in place of a grader that it cannot bring along.
 UNKNOWN_JUDGE, UNKNOWN_FUNCTION = "a judge", "a function"
-_NUMBER = r"\d[\d,]{0,40}(?:\.\d+)?(?:e[-+]?\d{1,3})?|\.\d+"
-_QUANTITY = re.compile(
-    rf"[$€£]?(-?)[$€£]?(?:({_NUMBER})(?:/({_NUMBER}))?|\\[dt]?frac\{{({_NUMBER})\}}\{{({_NUMBER})\}})(\D*)"
-)
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}")
 
 
@@ -39,6 +41,24 @@ class Grading:
     flexible: bool = True
     pattern: str | None = None
     tolerance: float = 0.0
+    field: str | None = None
+    classes: tuple[str, ...] = ()
+    decimal_comma: bool = False
+    grader_seconds: float = 60.0
+    keep_going: bool = True  # even if the first replies are nearly all unread or wrong
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Grading":
+        is_free = config.dry_run or config.data.attempts is not None
+        keys = vars(config.answer) | {"classes": tuple(config.answer.classes)}
+        keys["keep_going"] |= is_free
+        return cls(config.grader, config.grading == "flexible", decimal_comma=config.data.decimal_comma, **keys)
+
+    def settled_by(self, problem: Problem) -> "Grading":
+        """These settings with what the golds showed, so that an export can read replies without any."""
+        return replace(
+            self, classes=self.classes or problem.classes, field=self.field or (WHOLE if problem.wants_json else None)
+        )
 
     def __post_init__(self) -> None:
         try:
@@ -84,27 +104,48 @@ class AnswerReader:
     def read(self, problem: Problem, reply: Reply) -> str | None:
         if reply.is_placeholder:
             return None
+        text = without_thinking(reply.text)
         if self.settings.pattern is not None:
-            found = _last_match(self.settings.pattern, without_thinking(reply.text))
+            found = _last_match(self.settings.pattern, text)
             return self.read_bare(problem, found) if found else None
-        answer = self._read_by_kind(problem, reply)
+        fields = fields_of(text)
+        if fields is not None and (self.settings.field or problem.wants_json or _is_made_of_fields(text, fields)):
+            answer = self._read_fields(problem, fields)
+        else:
+            answer = self._read_by_kind(problem, reply)
         if answer is None and self.settings.takes_free_text:
-            return without_thinking(reply.text).strip() or None
+            return text.strip() or None
         return answer
 
     def read_bare(self, problem: Problem, text: str) -> str | None:
         """Reads a text that holds the answer and nothing else."""
+        if is_json(text) and (fields := fields_of(text)) is not None:
+            return self._read_fields(problem, fields)
         if problem.kind == "choice":
             return chosen_letter(text, problem.choices)
-        return (last_box(text) or text).strip() or None
+        if problem.kind == "select_all":  # a served question has its options in its text
+            return chosen_letters(
+                text, problem.choices or [*inline_options(problem.text)[1].values()] or [*ascii_uppercase[:10]]
+            )
+        if classes := problem.kind == "label" and (self.settings.classes or problem.classes):
+            return chosen_class(text, classes)
+        return self._with_points(last_box(text) or text).strip() or None
 
     async def same(self, problem: Problem, gold: str, answer: str) -> bool:
-        if gold == answer or _within(self.settings.tolerance, gold, answer):
+        gold = self._with_points(gold) if "," in gold and problem.kind == "math" else gold
+        if gold == answer:
+            return True
+        if problem.kind == "select_all":
+            return set(re.findall("[A-Z]", gold)) == set(re.findall("[A-Z]", answer))
+        if is_json(gold) or is_json(answer):
+            return as_text(fields_of(gold) or gold) == as_text(fields_of(answer) or answer)
+        if problem.kind != "label" and is_within(self.settings.tolerance, gold, answer):
             return True
         if problem.kind == "qa" and self.settings.takes_free_text:
             return gold.casefold().split() == answer.casefold().split()  # it may be code, where every sign counts
         if problem.kind != "math" or (_DATE.fullmatch(gold) and _DATE.fullmatch(answer)):
-            return normalise_words(gold) == normalise_words(answer)
+            signs = [set(re.findall("[$€£¥₹%]", text)) for text in (gold, answer)]  # may be left out, but not changed
+            return normalise_words(gold) == normalise_words(answer) and not (all(signs) and signs[0] != signs[1])
         if (verdict := plain_verdict(gold, answer)) is not None:
             return verdict
         key = digest(grader_version(), gold, answer)
@@ -123,15 +164,45 @@ class AnswerReader:
         self._worker.close()
 
     def _read_by_kind(self, problem: Problem, reply: Reply) -> str | None:
-        if problem.kind == "choice":
-            return chosen_letter(reply.text, problem.choices)
+        if problem.kind in ("choice", "select_all") or (
+            problem.kind == "label" and (self.settings.classes or problem.classes)
+        ):
+            return self.read_bare(problem, reply.text)
         if problem.kind == "math":
             # The last sentence of a reply that was cut off is no conclusion.
-            return extract_answer(reply.text, self.settings.flexible and not reply.cut_off)
+            return extract_answer(self._with_points(reply.text), self.settings.flexible and not reply.cut_off)
         if self.settings.takes_free_text and not re.search(r"(?i)final answer\W{0,4}:", reply.text):
             return None  # its first line may be only the start of a query or an essay
-        answer = short_answer(reply.text)
-        return without_restatement(answer, problem.text) if answer and self.settings.flexible else answer
+        answer = short_answer(self._with_points(reply.text))
+        if answer and self.settings.flexible:
+            return without_restatement(without_reasons(answer), problem.text)
+        return answer
+
+    def _read_fields(self, problem: Problem, fields: Any) -> str | None:
+        is_open = problem.kind == "qa"  # there a `label` beside other fields may be only a part of the answer
+        value = answer_field(fields, self.settings.field, is_json=problem.wants_json, any_name=not is_open)
+        if value is None:
+            return None
+        if isinstance(value, list) and problem.kind == "select_all":
+            value = ", ".join(map(as_text, value))
+        if isinstance(value, list) and len(value) == 1 and not problem.wants_json:
+            value = value[0]
+        text = as_text(value)
+        if isinstance(value, dict | list):
+            is_whole = is_open or problem.wants_json or self.settings.field or isinstance(value, list)
+            return text if is_whole and problem.kind in ("math", "qa") else last_box(text.replace("\\\\", "\\"))
+        if problem.kind == "math" and not isinstance(value, str):
+            return text  # JSON has no decimal comma
+        if problem.kind == "math":
+            return (
+                extract_answer(self._with_points(text), flexible=True)
+                if " is " in text
+                else self.read_bare(problem, text)
+            )
+        return self.read_bare(problem, without_reasons(text) if is_open else text)
+
+    def _with_points(self, text: str) -> str:
+        return with_decimal_points(text) if self.settings.decimal_comma else text
 
     async def _symbolic_verdict(self, key: bytes, gold: str, answer: str) -> bool | None:
         if key not in self._checks:
@@ -143,28 +214,13 @@ class AnswerReader:
         return verdict
 
 
+def _is_made_of_fields(text: str, fields: Any) -> bool:
+    """Whether the fields are the reply itself, and not data that it quotes on the way."""
+    has_answer = isinstance(fields, dict) and any("answer" in str(name).lower() for name in fields)
+    return has_answer or text.rstrip("`. \n").endswith(("}", "]")) or text.lstrip().startswith(("{", "[", "```"))
+
+
 def _last_match(pattern: str, text: str) -> str | None:
     """The first group that took part in the last match, or the whole match if the pattern has no group."""
     matches = [match for match in re.finditer(pattern, text, re.MULTILINE) if match[0]]
     return next(filter(None, matches[-1].groups() or [matches[-1][0]]), None) if matches else None
-
-
-def _within(tolerance: float, gold: str, answer: str) -> bool:
-    """Whether both are numbers, in the same unit if both name one, and differ by at most a share of the gold."""
-    quantities = [_quantity(text) for text in (gold, answer)] if tolerance else [None]
-    if None in quantities:
-        return False
-    (wanted, unit), (found, other_unit) = filter(None, quantities)
-    is_close = math.isfinite(wanted) and abs(found - wanted) <= tolerance * abs(wanted) * (1 + 1e-9)
-    # The exact rules know which units and scales may be left out: 9 m is 9, but 9 million is not.
-    return is_close and (unit == other_unit or bool(quick_verdict(f"7{unit}", f"7{other_unit}")))
-
-
-def _quantity(text: str) -> tuple[float, str] | None:
-    match = _QUANTITY.fullmatch(
-        re.sub(r"^(?:\\approx|[≈~]|about)\s*|\\(?=\$)", "", text.strip().lower()).replace("−", "-")
-    )
-    if match is None:
-        return None
-    top, bottom = (float((match[at] or match[at + 2] or "1").replace(",", "")) for at in (2, 3))
-    return ((-top if match[1] else top) / bottom, match[6].rstrip(".")) if bottom else None

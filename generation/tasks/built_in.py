@@ -9,17 +9,24 @@ INSTRUCTIONS = {
 }
 HEADINGS = {"math": "Problem", "qa": "Question", "choice": "Question"}
 SAME_THING = "The rewordings after it ask the same thing. Use them where they make it clearer."
+# Apart from the three above, whose hash is in every export.
+CLOSED_INSTRUCTIONS = {
+    "label": "Answer with exactly one of these labels, and nothing else: {classes}.",
+    "select_all": "Answer this question with the letters of all the right options, and nothing else.",
+}
 # What {prompt} stands for in a variant. Unlike INSTRUCTIONS, these leave it to the variant whether to reason.
 OPEN_TEMPLATES = {
     "math": "{problem}\n\nFinish with the final answer, inside \\boxed{}.",
     "qa": "{problem}\n\nFinish with 'Final answer:' and a name, a date or a few words.",
     "choice": "{problem}\n\nFinish with 'Final answer:' and the letter of the best option.",
+    "label": "{problem}\n\nFinish with 'Final answer:' and exactly one of these labels: {classes}.",
+    "select_all": "{problem}\n\nFinish with 'Final answer:' and the letters of all the right options.",
 }
 
 
 def built_in_template(kind: Kind, *, has_rewordings: bool) -> str:
-    instruction = f"{INSTRUCTIONS[kind]} {SAME_THING}" if has_rewordings else INSTRUCTIONS[kind]
-    return f"{instruction}\n\n{HEADINGS[kind]}: {{problem}}"
+    instruction = (INSTRUCTIONS | CLOSED_INSTRUCTIONS)[kind] + f" {SAME_THING}" * has_rewordings
+    return f"{instruction}\n\n{HEADINGS.get(kind, 'Question')}: {{problem}}"
 
 
 def ideal_reply(problem: Problem) -> str:

@@ -1,4 +1,4 @@
-"""Reads, compares and grades a run's replies, and warns when many of them could not be read or graded."""
+"""Reads, compares and grades a run's replies, and speaks up when many of them could not be read or graded."""
 
 import logging
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from generation.llm.chat import Reply
 from generation.llm.model import LanguageModel
 from generation.problems.problem import Problem
 from generation.tasks.answers import AnswerReader
+from generation.tasks.first_replies import FirstReplies
 from generation.tasks.graders import Grader, make_grader
 from generation.tasks.judge import CannotTell
 
@@ -17,8 +18,8 @@ log = logging.getLogger("parasolve")
 MANY_UNREADABLE = 0.2  # as a share of the replies
 HOPELESS_FAILURES = 100
 UNREADABLE_ADVICE = (
-    "They count as wrong. Look at a few: ask for the answer in a fixed form, and say where it stands with "
-    "answer.pattern, or choose another data.kind or grader."
+    "They count as wrong. Ask for the answer in a fixed form, and say where it stands with answer.pattern or "
+    "answer.field, or choose another data.kind or grader."
 )
 
 
@@ -29,6 +30,8 @@ class AnswerChecker:
         self.reader, self._judge = reader, judge
         self._replies = self._unreadable = self._ungraded = 0
         self._last_cause, self._has_graded = "", False
+        self._first, self._stage_was_hopeless = FirstReplies(reader.settings), False
+        self.unread_warning = ""  # the last warning that many replies were unread, with a few of them
 
     @cached_property
     def grader(self) -> Grader:
@@ -47,7 +50,7 @@ class AnswerChecker:
         return await self.reader.same(problem, first, second) or await self.reader.same(problem, second, first)
 
     async def grade(self, problem: Problem, reply: Reply, answer: str | None) -> bool:
-        """Raises CannotTell where the grader has no verdict."""
+        """Raises CannotTell where the grader has no verdict, and UserError to stop a run that is misreading."""
         if reply.is_placeholder and not self.reader.settings.uses_judge:
             return False
         try:
@@ -58,14 +61,26 @@ class AnswerChecker:
                 raise UserError(f"The grader has no verdict on any reply. The last was {self._last_cause}") from None
             raise
         self._has_graded = True
+        self._first.add(problem, reply, answer, verdict)
+        # Only a model's own replies are timed. Saved ones cost nothing, so their grading goes on.
+        can_stop = reply.seconds is not None and not self.reader.settings.keep_going
+        if can_stop and self._first.are_hopeless(stage_is_over=self._stage_was_hopeless):
+            raise UserError(
+                f"Stopped before more is spent. {self._first.describe()}\n"
+                "The replies so far are kept. If the model really is this weak, go on with answer.keep_going=true."
+            )
         return verdict
 
     def warn(self) -> None:
         """Reports on the replies since it was last called."""
+        is_hopeless = self._first.are_hopeless(stage_is_over=True)
         if self._unreadable > MANY_UNREADABLE * self._replies:
-            log.warning(
-                "No answer could be read in %d of %d replies. %s", self._unreadable, self._replies, UNREADABLE_ADVICE
-            )
+            count = f"No answer could be read in {self._unreadable} of {self._replies} replies."
+            self.unread_warning = f"{count} {UNREADABLE_ADVICE}\n{self._first.examples()}".strip()
+            log.warning("%s", self.unread_warning)
+        elif is_hopeless and not self._stage_was_hopeless:
+            log.warning("%s", self._first.describe())
+        self._stage_was_hopeless |= is_hopeless
         if self._ungraded:
             log.warning(
                 "The grader had no verdict on %d replies, which are left out and not scored as wrong. The last was %s",

@@ -4,7 +4,7 @@ import json
 import re
 
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, Expected, user_turn
+from generation.llm.chat import CallFailed, Expected, Reply, user_turn
 from generation.llm.model import LanguageModel
 from generation.problems.problem import Problem
 
@@ -17,6 +17,7 @@ RULES = (
 )
 _WORDS = {"correct": True, "yes": True, "true": True, "incorrect": False, "no": False, "false": False, "unsure": None}
 _VERDICT_LINE = re.compile(rf"[\s*#_]*(?:verdict[\s*_]*:[\s*_]*)?({'|'.join(_WORDS)})[\s*_.!]*", re.IGNORECASE)
+_EXPECTED = Expected(40, "Verdict: incorrect")
 
 
 class CannotTell(Exception):
@@ -42,17 +43,27 @@ class JudgeGrader:
         }
         # As a JSON string the reply is one line, so it can neither close its quotes nor pose as a verdict's line.
         messages = [{"role": "system", "content": RULES}, user_turn(json.dumps(case, ensure_ascii=False))]
-        for sample in range(TRIES):
+        sample, paid = 0, list[Reply]()
+
+        def usable(new: Reply) -> object:
+            paid.append(new)
+            return _verdict_line(new)
+
+        while len(paid) < TRIES:
             try:
-                judged = await self.model.reply(messages, sample, expected=Expected(40, "Verdict: incorrect"))
+                judged = await self.model.reply(messages, sample, expected=_EXPECTED, usable=usable)
             except CallFailed as failure:
                 raise CannotTell(f"the judge's call failed: {failure}") from None
-            last_line = without_thinking(judged.text).strip().rpartition("\n")[2]
-            if found := _VERDICT_LINE.fullmatch(last_line):
+            if found := _verdict_line(judged):
                 if (verdict := _WORDS[found[1].lower()]) is None:
                     raise CannotTell("the judge was unsure")
                 return verdict
+            sample += judged not in paid  # an earlier release kept it in the cache, so go past it
         raise CannotTell(f"the judge gave no verdict: {judged.text[-100:]!r}")
 
     def close(self) -> None:
         pass
+
+
+def _verdict_line(reply: Reply) -> re.Match[str] | None:
+    return _VERDICT_LINE.fullmatch(without_thinking(reply.text).strip().rpartition("\n")[2])

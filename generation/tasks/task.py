@@ -1,18 +1,22 @@
 """A task: the prompt, the variants and the grader. It is a value, passed to whatever needs one of them."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 
 from configs.errors import UserError
 from configs.schema import Config, Prompt
+from generation.grading.short_answers import normalise_words
 from generation.llm.chat import Message, assistant_turn, user_turn
 from generation.problems.problem import Problem
 from generation.problems.rows import canonical
 from generation.tasks.answers import Grading
 from generation.tasks.built_in import OPEN_TEMPLATES, built_in_template, ideal_reply
-from generation.tasks.templates import check_placeholders, fill, placeholders
+from generation.tasks.templates import check_placeholders, fill, placeholders, warn_of_unused_text
 from generation.tasks.variants import ORIGINAL, Variant, Variants, read_variants
+
+log = logging.getLogger("parasolve")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Task:
     grading: Grading = field(default_factory=Grading)
     columns: Mapping[str, str | None] = field(default_factory=dict)  # for problems that lack a column; None: required
     _warned: set[tuple[str, str]] = field(default_factory=set, compare=False, repr=False)
+    _class_sets: set[tuple[str, ...]] = field(default_factory=set, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for variant in (Variant(ORIGINAL), *self.variants.values()):
@@ -35,7 +40,7 @@ class Task:
 
     @classmethod
     def from_config(cls, config: Config, variants: Variants | None = None) -> "Task":
-        grading = Grading(config.grader, config.grading == "flexible", config.answer.pattern, config.answer.tolerance)
+        grading = Grading.from_config(config)
         return cls(variants or read_variants(config.variants), config.prompt, grading, config.columns)
 
     @property
@@ -44,11 +49,12 @@ class Task:
 
     def check_columns(self, problems: Sequence[Problem]) -> list[str]:
         """Checks every template against the problems' columns, and gives the names of those that are used."""
-        used = (
-            check_placeholders(template, where, problems, self.columns, self._warned)
-            for where, template in self._templates()
-        )
-        return sorted(set().union(*used))
+        used = set[str]()
+        for where, template in self._templates():
+            used |= check_placeholders(template, where, problems, self.columns, self._warned)
+        warn_of_unused_text(problems, used, self._warned)
+        self._check_classes(problems)
+        return sorted(used)
 
     def messages(
         self,
@@ -75,6 +81,10 @@ class Task:
         # Rewordings and options that no template gives a place of their own come straight after the problem.
         unplaced = [part for name, part in own.items() if part and f"{{{name}}}" not in template + (system or "")]
         own["problem"] = "\n\n".join([problem.text if text is None else text, *unplaced])
+        if problem.kind == "label" and "{classes}" in template + (system or ""):
+            own["classes"] = ", ".join(self.grading.classes or problem.classes)
+            if not own["classes"]:
+                raise UserError("The prompt lists the classes, and no golds show them. Set answer.classes=[a,b].")
         columns = self._with_defaults(problem.columns)
         opening = self._with_system(system, earlier_turns, own, columns)
         return [*opening, user_turn(fill(template, own, columns))]
@@ -91,6 +101,18 @@ class Task:
     def solved_turns(self, examples: Sequence[Problem]) -> list[Message]:
         """The examples as a conversation in which each is asked and rightly answered."""
         return [turn for one in examples for turn in (self.messages(one)[-1], assistant_turn(ideal_reply(one)))]
+
+    def _check_classes(self, problems: Sequence[Problem]) -> None:
+        """Files whose golds differ would each be asked and read with other classes."""
+        for classes in {problem.classes for problem in problems} - {()}:
+            known = self.grading.classes or classes
+            if unknown := [name for name in classes if normalise_words(name) not in map(normalise_words, known)]:
+                raise UserError(
+                    f"The gold {unknown[0]!r} is not among answer.classes, which are {list(known)}. Add it."
+                )
+            if known not in self._class_sets and self._class_sets:
+                log.warning("The files have different classes, and each is asked with its own. Set answer.classes.")
+            self._class_sets.add(known)
 
     def _with_defaults(self, columns: Mapping[str, object]) -> dict[str, object]:
         return {name: value for name, value in self.columns.items() if value is not None} | dict(columns)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from configs.errors import UserError
-from generation.problems.problem import Problem
+from generation.problems.problem import Problem, is_json
 from generation.problems.rows import canonical, is_empty
 
 log = logging.getLogger("parasolve")
@@ -16,6 +16,7 @@ log = logging.getLogger("parasolve")
 OWN_PLACEHOLDERS = ("problem", "choices", "rewordings")
 # The first branch takes LaTeX, as in \boxed{answer} or x_{id}, where a column's name means no column.
 _BRACES = re.compile(r"(?:\\[a-zA-Z]{2,}|[_^])(?:\{(?!(?:problem|choices|rewordings)\})[^{}]*\})+|\{([^{}\n]+)\}")
+_WORD = re.compile(r"[\u3040-\u9fff]|\w(?:[\w/.:-]*\w)?")  # a path or an address is one word
 
 
 def placeholders(template: str) -> Iterator[str]:
@@ -77,3 +78,22 @@ def check_placeholders(
                 )
             warned.add((where, name))
     return used
+
+
+def warn_of_unused_text(problems: Sequence[Problem], used: set[str], warned: set[tuple[str, str]]) -> None:
+    """Warns of a column of sentences that the solver never sees, since the question may depend on it."""
+    sample = problems[:: max(1, len(problems) // 50)]
+    unseen: dict[str, set[str]] = {}
+    for problem in sample:
+        shown = set(_WORD.findall(" ".join([problem.text, *problem.choices])))
+        for name, cell in problem.columns.items():
+            words = _WORD.findall(str(cell)) if isinstance(cell, str | list) and not is_json(str(cell)) else []
+            if len(words) >= 6 and 2 * sum(word in shown for word in words) < len(words):
+                unseen.setdefault(name, set()).add(str(cell))
+    for name, cells in unseen.items():
+        is_unused = canonical(name) not in map(canonical, used) and ("unused", name) not in warned
+        if is_unused and len(cells) > max(1, len(sample) / 10):
+            log.warning(
+                "The solver never sees the column %s. If it needs that text, put {%s} in prompt.user.", name, name
+            )
+            warned.add(("unused", name))

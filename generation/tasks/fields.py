@@ -1,0 +1,66 @@
+"""Reads replies that are made of fields: JSON, and the markers that DSPy writes."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from generation.problems.rows import Row, canonical, parse_cell
+
+WHOLE = "."  # the value of answer.field that takes the whole JSON for the answer
+_ANSWER_NAMES = ("final_answer", "answer", "answers")
+_OTHER_NAMES = ("label", "class", "classification", "category", "choice", "choices", "option", "prediction", "result")
+_COMMENTARY = re.compile("reason|thought|think|explan|rationale|justif|why|step|analysis|confidence|completed|error")
+_MARKER = re.compile(r"\[\[ ## (\w+) ## \]\]")
+_OPENING = re.compile(r"""(?:\[\s*)?\{\s*["']|^\[\s*["']""", re.MULTILINE)
+# Models leave LaTeX's backslashes single, which JSON would refuse, or read \frac as a form feed.
+_BACKSLASH = re.compile(r'(\\(?:["\\/n]|u[0-9a-fA-F]{4}|t(?!imes|ext|heta|frac)|r(?!ight)))|\\')
+_MOST_TRIES = 20  # so that a reply full of braces takes linear time
+_DECODER = json.JSONDecoder(strict=False, parse_float=lambda text: int(x) if (x := float(text)).is_integer() else x)
+
+
+def fields_of(text: str) -> Any:
+    """A reply's DSPy fields or its last JSON value. None if it has neither, or gives an answer outside them."""
+    if len(parts := _MARKER.split(text)) > 1:
+        return {name: parse_cell(value.strip()) for name, value in zip(parts[1::2], parts[2::2], strict=True)}
+    value, start, end, position = None, 0, 0, 0
+    text = _BACKSLASH.sub(lambda found: found[1] or r"\\", text) if _OPENING.search(text) else ""
+    for _ in range(_MOST_TRIES):
+        if not (opening := _OPENING.search(text, position)):
+            break
+        position = opening.end()
+        with suppress(ValueError, RecursionError):
+            value, end = _DECODER.raw_decode(text, opening.start())
+            start, position = opening.start(), end
+            continue
+        # Single quotes, or a comma too many.
+        loose = text[opening.start() : max(text.rfind("}"), text.rfind("]")) + 1]
+        if not isinstance(parsed := parse_cell(loose), str):
+            return parsed
+    return None if "\\boxed" in text[:start] or re.search(r"(?i)\\boxed|answer(?: is|:)", text[end:]) else value
+
+
+def answer_field(fields: Any, name: str | None, *, is_json: bool, any_name: bool) -> Any:
+    """The field at the dotted path `name`, or else the obvious one, or else all of them.
+
+    Where the answer itself `is_json`, only a wrapper comes off. `any_name` also trusts a name such as `label`.
+    """
+    if name == WHOLE or not isinstance(fields, dict):
+        return fields
+    row = Row("", fields)
+    if name:
+        return row.get(name)
+    if is_json:
+        return inner if isinstance(inner := row.get(*_ANSWER_NAMES), dict | list) else fields
+    if known := row.column(*_ANSWER_NAMES, *_OTHER_NAMES * any_name):
+        return row.get(known)
+    others = [value for key, value in fields.items() if not _COMMENTARY.search(canonical(str(key)))]
+    return others[0] if len(others) == 1 else fields
+
+
+def as_text(value: Any) -> str:
+    """A JSON value as an answer. Objects that are equal give the same text."""
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    except TypeError:  # Python's literals, such as sets, go beyond JSON
+        return str(value)
