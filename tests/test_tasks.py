@@ -258,7 +258,7 @@ def test_the_judge_is_cached_budgeted_and_counted_and_sees_a_reply_only_as_a_quo
 def test_many_unreadable_replies_are_the_first_thing_said(project, capsys, caplog):
     project.add("test", 10)
     project.server.intercept = lambda body, _: "모르겠습니다" if role_of(body) == "solver" else None
-    results, rows = evaluate(project, "strategies=[repeat]")
+    results, rows = evaluate(project, "strategies=[repeat]", "answer.keep_going=true")
     printed = capsys.readouterr().out
     assert printed.startswith("Warning: No answer could be read in 30 of the 30 replies")
     assert "would settle it" not in printed

@@ -232,7 +232,7 @@ def tolerance(gold: str, answer: str) -> Fraction:
 def _terms(text: str) -> list[Fraction | str] | None:
     """The numbers and signs of a text that only joins plain numbers, with "to" as a dash."""
     parts = re.split(r"(?<=[\d%]) ?(-|\+|\\cdot) ?", re.sub(r"«?\bto\b»?", "-", text))
-    if len(parts) < 3 or not all(re.fullmatch(r"\d+(?:\.\d+)?%?", part) for part in parts[::2]):
+    if len(parts) < 3 or not all(re.fullmatch(r"-?\d+(?:\.\d+)?%?", part) for part in parts[::2]):
         return None
     numbers = [Fraction(part.rstrip("%")) for part in parts[::2]]
     return [*(numbers if "-" in parts else sorted(numbers)), *parts[1::2]]

@@ -77,7 +77,7 @@ def _reads_as_unit(word: str, before: str) -> bool:
         return not re.search(r"(?<![\\a-z])[a-z](?![a-z])", before)
     is_word = re.search("[aeiou]", word) and (len(word) > 2 or word == "of") and not is_product(word)
     # Variables are multiplied in alphabetical order, as kW and gb are not.
-    is_symbol = re.fullmatch(r"-?[\d.,]+ ", before) and list(word) != sorted(word.lower())
+    is_symbol = re.fullmatch(r"-?[\d.,]+ ", before) and list(word) != sorted(word.lower()) and word.strip("abcxyz")
     return before.endswith(" ") and bool(is_word or is_symbol or not word.isascii() or word in ("lbs", "hrs"))
 
 

@@ -58,7 +58,7 @@ _UNEVALUATED = re.compile(r"(?:[*!]|\\(?:times|cdot|div|binom|sin|cos|tan)(?! ?1
 _VERB = re.compile(r"\b(?:is|are|be|was|were|equals|has|get|gives|(?:simplifies|factors) to)\b:?")
 _NO_UNIT = (
     r"(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out|as|at|by|to|and|or|but|so"
-    r"|is|are|the|a|left|remaining|more|less|now|then|again|overall|altogether|exactly|approximately)\b"
+    r"|is|are|the|a|not|this|that|it|s?he|they|we|left|remaining|more|less|now|then|overall|altogether|exactly)\b"
 )
 _WORD = re.compile(r"(?<![\\a-zA-Z{])[a-zA-Z]{2,}(?![a-zA-Z(])")
 
@@ -92,7 +92,7 @@ def with_stated_units(answer: str, gold: str, reply: str) -> list[str]:
     """A bare number with each unit that its last line in the reply gives it. Empty unless the gold has a unit."""
     if not re.fullmatch(r"-?[\d.,/]+", answer) or gold == answer or not any(split_unit(normalise(gold[:200]))[1:]):
         return []
-    value = rf"([€£¥₹]?)(?<![\d.,]){re.escape(answer)}(?![.,]?\d)(?:\}}|\$|\\\)|\*\*)*"
+    value = rf"([€£¥₹]|\$(?![\d.,]+\$)|)(?<![\d.,]){re.escape(answer)}(?![.,]?\d)(?:\}}|\$|\\\)|\*\*)*"
     stated = re.compile(rf"{value}( ?[€£¥₹]|(?: (?!{_NO_UNIT})[^\W\d_][\w/]*){{0,2}}+(?! per\b)|)")
     found = next(filter(None, map(stated.findall, reversed(reply[-_TAIL:].splitlines()))), [])
     return [rf"{sign}{answer}\text{{{unit}}}" if unit else sign + answer for sign, unit in found if sign or unit]

@@ -8,11 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 from configs.errors import UserError
-from configs.schema import Config
 from generation import grading
 from generation.grading.closed_answers import chosen_class, chosen_letters, without_reasons
 from generation.grading.compare import is_within, plain_verdict, quick_verdict
@@ -47,18 +45,10 @@ class Grading:
     grader_seconds: float = 60.0
     keep_going: bool = True  # even if the first replies are nearly all unread or wrong
 
-    @classmethod
-    def from_config(cls, config: Config) -> "Grading":
-        is_free = config.dry_run or config.data.attempts is not None
-        keys = vars(config.answer) | {"classes": tuple(config.answer.classes)}
-        keys["keep_going"] |= is_free
-        return cls(config.grader, config.grading == "flexible", decimal_comma=config.data.decimal_comma, **keys)
-
     def settled_by(self, problem: Problem) -> "Grading":
         """These settings with what the golds showed, so that an export can read replies without any."""
-        return replace(
-            self, classes=self.classes or problem.classes, field=self.field or (WHOLE if problem.wants_json else None)
-        )
+        field = self.field or (WHOLE if problem.wants_json else None)
+        return replace(self, classes=self.classes or problem.classes, field=field)
 
     def __post_init__(self) -> None:
         try:
@@ -109,9 +99,8 @@ class AnswerReader:
             found = _last_match(self.settings.pattern, text)
             return self.read_bare(problem, found) if found else None
         fields = fields_of(text)
-        if fields is not None and (self.settings.field or problem.wants_json or _is_made_of_fields(text, fields)):
-            answer = self._read_fields(problem, fields)
-        else:
+        answer = None if fields is None else self._read_fields(problem, fields)
+        if fields is None or (answer is None and problem.kind == "math" and not self.settings.field):
             answer = self._read_by_kind(problem, reply)
         if answer is None and self.settings.takes_free_text:
             return text.strip() or None
@@ -124,11 +113,11 @@ class AnswerReader:
         if problem.kind == "choice":
             return chosen_letter(text, problem.choices)
         if problem.kind == "select_all":  # a served question has its options in its text
-            return chosen_letters(
-                text, problem.choices or [*inline_options(problem.text)[1].values()] or [*ascii_uppercase[:10]]
-            )
-        if classes := problem.kind == "label" and (self.settings.classes or problem.classes):
-            return chosen_class(text, classes)
+            choices = problem.choices or list(inline_options(problem.text)[1].values())
+            return chosen_letters(text, choices or "ABCDEFGHIJ")
+        if problem.kind == "label":
+            classes = self.settings.classes or problem.classes
+            return chosen_class(text, classes) if classes else without_reasons(short_answer(text) or "") or None
         return self._with_points(last_box(text) or text).strip() or None
 
     async def same(self, problem: Problem, gold: str, answer: str) -> bool:
@@ -164,9 +153,7 @@ class AnswerReader:
         self._worker.close()
 
     def _read_by_kind(self, problem: Problem, reply: Reply) -> str | None:
-        if problem.kind in ("choice", "select_all") or (
-            problem.kind == "label" and (self.settings.classes or problem.classes)
-        ):
+        if problem.kind not in ("math", "qa"):
             return self.read_bare(problem, reply.text)
         if problem.kind == "math":
             # The last sentence of a reply that was cut off is no conclusion.
@@ -179,27 +166,18 @@ class AnswerReader:
         return answer
 
     def _read_fields(self, problem: Problem, fields: Any) -> str | None:
-        is_open = problem.kind == "qa"  # there a `label` beside other fields may be only a part of the answer
+        is_open = problem.kind == "qa"  # there, a `label` beside other fields may be only a part of the answer
         value = answer_field(fields, self.settings.field, is_json=problem.wants_json, any_name=not is_open)
-        if value is None:
+        if isinstance(value, list) and not problem.wants_json and (len(value) == 1 or problem.kind == "select_all"):
+            value = value[0] if len(value) == 1 else ", ".join(map(as_text, value))
+        if value is None or (isinstance(value, dict) and not (is_open or problem.wants_json or self.settings.field)):
             return None
-        if isinstance(value, list) and problem.kind == "select_all":
-            value = ", ".join(map(as_text, value))
-        if isinstance(value, list) and len(value) == 1 and not problem.wants_json:
-            value = value[0]
-        text = as_text(value)
-        if isinstance(value, dict | list):
-            is_whole = is_open or problem.wants_json or self.settings.field or isinstance(value, list)
-            return text if is_whole and problem.kind in ("math", "qa") else last_box(text.replace("\\\\", "\\"))
-        if problem.kind == "math" and not isinstance(value, str):
-            return text  # JSON has no decimal comma
+        if not isinstance(value, str) and problem.kind in ("math", "qa"):
+            return as_text(value)
         if problem.kind == "math":
-            return (
-                extract_answer(self._with_points(text), flexible=True)
-                if " is " in text
-                else self.read_bare(problem, text)
-            )
-        return self.read_bare(problem, without_reasons(text) if is_open else text)
+            return extract_answer(f"<answer>{self._with_points(value)}", flexible=True)
+        text = without_reasons(value) if is_open else as_text(value)
+        return None if isinstance(value, dict | list) else self.read_bare(problem, text)
 
     def _with_points(self, text: str) -> str:
         return with_decimal_points(text) if self.settings.decimal_comma else text
@@ -212,12 +190,6 @@ class AnswerReader:
         if verdict is not None:  # an overrun stays, so that this run tries it only once
             self._checks.pop(key, None)
         return verdict
-
-
-def _is_made_of_fields(text: str, fields: Any) -> bool:
-    """Whether the fields are the reply itself, and not data that it quotes on the way."""
-    has_answer = isinstance(fields, dict) and any("answer" in str(name).lower() for name in fields)
-    return has_answer or text.rstrip("`. \n").endswith(("}", "]")) or text.lstrip().startswith(("{", "[", "```"))
 
 
 def _last_match(pattern: str, text: str) -> str | None:

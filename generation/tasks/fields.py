@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from generation.problems.rows import Row, canonical, parse_cell
@@ -12,10 +11,10 @@ _ANSWER_NAMES = ("final_answer", "answer", "answers")
 _OTHER_NAMES = ("label", "class", "classification", "category", "choice", "choices", "option", "prediction", "result")
 _COMMENTARY = re.compile("reason|thought|think|explan|rationale|justif|why|step|analysis|confidence|completed|error")
 _MARKER = re.compile(r"\[\[ ## (\w+) ## \]\]")
-_OPENING = re.compile(r"""(?:\[\s*)?\{\s*["']|^\[\s*["']""", re.MULTILINE)
+_OPENING = re.compile(r"""(?:^ ?|`(?:json)? ?|<answer>|(?:\w:\**|\bis) )(?=(?:\[\s*)?\{\s*["']|\[\s*["'])""", re.M)
+_CONCLUSION = re.compile(r"\\boxed|answer(?: is|:)|\b(?:so|therefore|thus)\b.{0,80}\d", re.IGNORECASE)
 # Models leave LaTeX's backslashes single, which JSON would refuse, or read \frac as a form feed.
 _BACKSLASH = re.compile(r'(\\(?:["\\/n]|u[0-9a-fA-F]{4}|t(?!imes|ext|heta|frac)|r(?!ight)))|\\')
-_MOST_TRIES = 20  # so that a reply full of braces takes linear time
 _DECODER = json.JSONDecoder(strict=False, parse_float=lambda text: int(x) if (x := float(text)).is_integer() else x)
 
 
@@ -23,21 +22,16 @@ def fields_of(text: str) -> Any:
     """A reply's DSPy fields or its last JSON value. None if it has neither, or gives an answer outside them."""
     if len(parts := _MARKER.split(text)) > 1:
         return {name: parse_cell(value.strip()) for name, value in zip(parts[1::2], parts[2::2], strict=True)}
-    value, start, end, position = None, 0, 0, 0
+    value, end = None, 0
     text = _BACKSLASH.sub(lambda found: found[1] or r"\\", text) if _OPENING.search(text) else ""
-    for _ in range(_MOST_TRIES):
-        if not (opening := _OPENING.search(text, position)):
+    while (opening := _OPENING.search(text, end)) and "\\boxed" not in text[end : opening.end()]:
+        try:
+            value, end = _DECODER.raw_decode(text, opening.end())
+        except (ValueError, RecursionError):  # single quotes, or a comma too many
+            end = max(text.rfind("}"), text.rfind("]")) + 1
+            value = parse_cell(text[opening.end() : end])
             break
-        position = opening.end()
-        with suppress(ValueError, RecursionError):
-            value, end = _DECODER.raw_decode(text, opening.start())
-            start, position = opening.start(), end
-            continue
-        # Single quotes, or a comma too many.
-        loose = text[opening.start() : max(text.rfind("}"), text.rfind("]")) + 1]
-        if not isinstance(parsed := parse_cell(loose), str):
-            return parsed
-    return None if "\\boxed" in text[:start] or re.search(r"(?i)\\boxed|answer(?: is|:)", text[end:]) else value
+    return None if isinstance(value, str) or _CONCLUSION.search(text, end) else value
 
 
 def answer_field(fields: Any, name: str | None, *, is_json: bool, any_name: bool) -> Any:

@@ -45,7 +45,7 @@ class FirstReplies:
         return is_enough and 20 * self.right <= self.count <= 2 * self.suspect
 
     def describe(self) -> str:
-        return f"Only {self.right} of the first {self.count} replies count as right.\n{self.examples()}"
+        return f"Of the first {self.count} replies, {self.right} count as right.\n{self.examples()}"
 
     def examples(self) -> str:
         """A few wrong replies, each with its gold and what was read, and the likeliest cure."""
@@ -64,7 +64,7 @@ class FirstReplies:
         text = without_thinking(reply.text)
         if reply.cut_off:
             return "The replies are cut off: raise solver.max_tokens."
-        if isinstance(fields := fields_of(text), dict):
+        if is_suspect and isinstance(fields := fields_of(text), dict) and len(fields) > 1:
             return f"Name the field that holds the answer with answer.field. They are: {', '.join(map(str, fields))}."
         if re.search(r"\d,\d\d?(?!\d)", answer or text[-60:]) and not self.settings.decimal_comma:
             return "For decimal commas, set data.decimal_comma=true. answer.pattern says where the answer stands."
