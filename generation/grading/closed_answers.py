@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import takewhile
 from string import ascii_uppercase
 
@@ -12,8 +13,10 @@ _COMMON_WORD = re.compile(r"yes|no|true|false|maybe|other|none|\w|[-\d.]+")  # a
 _CLAUSE_END = re.compile(r"[,.:;!](?!\S)|[(/\n]| [-–—] |—| (?=(?:because|since|but|or|and|he|she|it|they|there)\b)")
 _LINK = re.compile(r"^(?:(?:or|and|but|so|actually|overall|maybe) )+")
 _VERDICT_FIRST = re.compile(r"(?i:(yes|no|true|false|maybe)(?:[,.:;!]| [-–—]|(?= (?:he|she|it|they|there|because)\b)))")
+_HAS_MORE = re.compile(r", +\(?[A-Z][.)] |(?i:\b(?:also|too)\b)")
 _REASON = r"because|since|as\b|are\b|is (?:the |also )?(?:correct|right|true|only)"
 _LETTERS = re.compile(rf"((?:[^\w?]|\b(?:[A-Z]+|(?i:both|only|options?))\b)++)(?:$|{_REASON})")
+_words = partial(normalise_words, keep_articles=True)
 
 
 def without_reasons(answer: str) -> str:
@@ -30,8 +33,8 @@ def chosen_class(reply: str, classes: Sequence[str]) -> str | None:
     names = {_SYNONYMS[key]: name for key, name in names.items() if key in _SYNONYMS} | names
     if not (lines := _answering_lines(reply)[0]):
         return None
-    found = names.get(_words(lines[-1])) or names.get(_words(lines[0]))
-    if found and len(lines) > 1 and names.get(_words(lines[0]), found) != found:
+    first, last = (names.get(_words(x)) or names.get(_words(x.partition(": ")[2])) for x in (lines[0], lines[-1]))
+    if (found := first or last) and last not in (found, None):
         return None  # it lists the classes
     clauses = [_LINK.sub("", words) for words in map(_words, _CLAUSE_END.split(lines[0])) if words] or [""]
     if not found and (found := names.get(clauses[0])) and names.get(clauses[-1], found) != found:
@@ -47,10 +50,6 @@ def chosen_letters(reply: str, choices: Sequence[str]) -> str | None:
         if listed := set[str]().union(*takewhile(bool, (_listed_letters(line, options) for line in ordered[:30]))):
             return ", ".join(sorted(listed))
     return None
-
-
-def _words(text: str) -> str:
-    return normalise_words(text, keep_articles=True)
 
 
 def _answering_lines(reply: str) -> tuple[list[str], bool]:
@@ -80,9 +79,9 @@ def _listed_letters(line: str, options: Mapping[str, str]) -> set[str]:
     line = re.sub(r"\b([A-Z])\W+\1\b", r"\1", re.sub(r"(?i)\band\b", ",", line))
     line = line.upper() if re.fullmatch(r"\W*[a-z](?:\W+[a-z])*\W*", line) else line
     sentence, *more = re.split(r"[.!] (?=.*[a-z]{2})", line, maxsplit=1)
-    if NO_VERDICT.search(re.split("because|since", sentence)[0]) or re.search(r", +\(?[A-Z][.)] ", "".join(more)):
+    if NO_VERDICT.search(re.split("because|since", sentence)[0]) or _HAS_MORE.search("".join(more)):
         return set()
-    for part in (sentence, re.split(r":|\b(?:are|is|choose|select)\b", sentence)[-1]):
+    for part in (sentence, re.split(r":|\b(?:are|(?<!so )is|choose|select)\b", sentence)[-1]):
         if (found := _LETTERS.match(part)) and (named := set("".join(re.findall(r"\b[A-Z]+\b", found[1])))):
             return named if named <= options.keys() else set()
     return set()

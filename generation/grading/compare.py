@@ -13,7 +13,7 @@ MAX_LENGTH = 1000  # characters; longer answers match only if they are written a
 MAX_STEPS = 200  # pairs of parts that one comparison looks at before it is left to the worker
 _INTEGER = re.compile("-?[0-9]+")
 _LETTERED = re.compile(r"(?i:option |choice )?(?:\(([A-J])\)|([A-J])(?:\)|[.:] |$))(?![_^+])(?!.*\b[A-J]\b) ?(.*)")
-_MAY_BE_EXTENDED = {"sq", "cu", *CURRENCIES.values()}  # "square units" agrees with cm², "miles" not with mph
+_MAY_BE_EXTENDED = {"sq", "cu", "°", "c", "f", *CURRENCIES.values()}  # "square units" may be cm², but miles not mph
 
 Check = Callable[[str, str], bool | None]
 
@@ -231,11 +231,11 @@ def tolerance(gold: str, answer: str) -> Fraction:
 
 def _terms(text: str) -> list[Fraction | str] | None:
     """The numbers and signs of a text that only joins plain numbers, with "to" as a dash."""
-    parts = re.split(r"(?<=[\d%]) ?(-|\+|\\cdot) ?", re.sub(r"«?\bto\b»?", "-", text))
+    parts = re.split(r"(?<=[\d%]) ?(-|\+|\\cdot|x(?= ?\d)) ?", re.sub(r"«?\bto\b»?", "-", text))
     if len(parts) < 3 or not all(re.fullmatch(r"-?\d+(?:\.\d+)?%?", part) for part in parts[::2]):
         return None
     numbers = [Fraction(part.rstrip("%")) for part in parts[::2]]
-    return [*(numbers if "-" in parts else sorted(numbers)), *parts[1::2]]
+    return [*(numbers if "-" in parts else sorted(numbers)), *(sign for sign in parts[1::2] if sign in "+-")]
 
 
 def _is_unreduced(text: str) -> bool:

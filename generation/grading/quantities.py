@@ -9,7 +9,7 @@ _SYNONYMS = """
 m,meter,metre km,kilometer,kilometre in,inch,inche ft,foot,feet yd,yard mi,mile mg,milligram g,gram
 kg,kilogram lb,pound,gbp oz,ounce ton ml,milliliter,millilitre l,liter,litre gal,gallon s,sec,second
 min,minute h,hr,hour day week month yr,year mph kph,kmh sq,square,squared cu,cubic,cubed per am pm
-euro,eur yen,jpy,yuan rupee,inr mcg,μg,microgram
+euro,eur yen,jpy,yuan rupee,inr mcg,μg,microgram c,celsius f,fahrenheit
 """
 _UNITS = {word: group.split(",")[0] for group in _SYNONYMS.split() for word in group.split(",")}
 _SPEEDS = {"mph": ["mi", "per", "h"], "kph": ["km", "per", "h"]}
@@ -22,8 +22,8 @@ NUMBER_WORDS = dict(zip(_COUNTING.split(), map(str, [*range(20), *range(20, 100,
 JOINED_UNIT = rf"(?:{'|'.join(word for word in _UNITS if len(word) > 1)})s?(?:/[a-z]+)?(?:\^?[23²³])?\b"
 # Words that change or qualify a value, and so must never be dropped as a unit.
 _NOT_A_UNIT = re.compile(
-    r"\b(?:not|no|least|most|than|plus|minus|times|factorial|root|half|halves|maybe|otherwise|mod|\w+illion"
-    r"|(?:third|fourth|fifth|sixth|eighth|tenth|hundredth|thousandth)s?)\b|^(?:squared|cubed)$"
+    r"\b(?:not|no|least|most|than|plus|minus|times|factorial|root|half|halves|maybe|otherwise|mod"
+    r"|(?!m|b|tr)\w+illion|(?:third|fourth|fifth|sixth|eighth|tenth|hundredth|thousandth)s?)\b|^(?:squared|cubed)$"
     r"|[不或半倍만천억]|以[上下]|至[少多]|的"
 )
 _LAST_WORD = re.compile(

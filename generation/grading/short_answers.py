@@ -61,7 +61,7 @@ def _is_article(words: list[str], at: int) -> bool:
     """The A of "vitamin A deficiency" or of "A minor" is a name."""
     if words[at] not in ("a", "an", "the") or at == len(words) - 1:
         return False
-    opens_phrase = at == 0 or words[at - 1] in _BEFORE_ARTICLE
+    opens_phrase = at == 0 or words[at - 1] in _BEFORE_ARTICLE or words[at - 1][-1].isdigit()  # "5 a day"
     return words[at] != "a" or (opens_phrase and not _AFTER_LETTER_A.fullmatch(words[at + 1]))
 
 

@@ -12,7 +12,7 @@ from generation.problems.rows import parse_cell
 
 NEARLY_ALL = 0.9
 _LETTER_AND_MORE = re.compile(r"(?:(?:option|choice) \(?|\(|(?=.[).:]))([A-Z])\b", re.IGNORECASE)
-SEVERAL_LETTERS = re.compile(r"\W*[A-J](?:(?:\W|and)*[A-J])+\W*")
+_SEVERAL_LETTERS = re.compile(r"\W*[A-J](?:(?:\W|and)*[A-J])+\W*")
 
 Lookup = Callable[[Draft, str], str | None]  # gives the text of the option that a gold names
 
@@ -69,10 +69,12 @@ def set_letters(draft: Draft, lookup: Lookup, shuffle: bool) -> None:
         texts.sort(key=lambda text: hashlib.sha256(f"{draft.text}\n{text}".encode(errors="replace")).digest())
     draft.options = dict(zip(ascii_uppercase, texts, strict=False))
     draft.answers = tuple(letter for letter, text in draft.options.items() if text in right.values())
+    if draft.kind == "select_all" and draft.answers:  # they are all needed, so they are one gold
+        draft.answers = (", ".join(draft.answers),)
 
 
-def split_selection(draft: Draft) -> None:
-    """Gives each option of a gold such as "BC", "iron; zinc" or [0, 1, 1, 0] a place of its own among the answers."""
+def split_selection(draft: Draft) -> Draft:
+    """The draft with an answer for each option in a gold such as "BC", "iron; zinc" or [0, 1, 1, 0]."""
     flags = parse_cell(draft.cell("answer"))
     if isinstance(flags, list) and len(flags) == len(draft.options) > 2 and all(flag in (0, 1) for flag in flags):
         draft.answers = tuple(label for label, flag in zip(draft.options, flags, strict=True) if flag)
@@ -81,11 +83,12 @@ def split_selection(draft: Draft) -> None:
     for gold in draft.answers:
         if _by_text(draft, gold):
             parts.append(gold)
-        elif SEVERAL_LETTERS.fullmatch(gold):
+        elif _SEVERAL_LETTERS.fullmatch(gold):
             parts += re.findall("[A-J]", gold)
         else:
             parts += filter(None, map(str.strip, re.split(r"[,;|\n]| and ", gold.strip("[]"))))
-    draft.answers = tuple(parts)
+    draft.answers, draft.kind = tuple(parts), "select_all"
+    return draft
 
 
 def names_an_option(draft: Draft) -> bool:

@@ -9,14 +9,8 @@ from typing import cast, get_args
 from configs.data import Data
 from configs.errors import UserError
 from generation.grading.quantities import with_decimal_points
-from generation.problems.choices import (
-    NEARLY_ALL,
-    SEVERAL_LETTERS,
-    gold_lookup,
-    names_an_option,
-    set_letters,
-    split_selection,
-)
+from generation.grading.short_answers import normalise_words
+from generation.problems.choices import NEARLY_ALL, gold_lookup, names_an_option, set_letters, split_selection
 from generation.problems.drafts import Draft, read_draft
 from generation.problems.golds import as_vector, check_for_sheet_damage, is_yes_or_no, kind_of_answers, verdict_of
 from generation.problems.layouts import Layout
@@ -50,7 +44,9 @@ def read_drafts(rows: list[Row], layout: Layout, data: Data, reading: Reading, *
                 draft.options = {letter: letter for letter in "ABCDEFGHIJ"}
     if needs_options or any(draft.options for draft in drafts):
         kind: Kind = "select_all" if data.kind == "select_all" else "choice"
-        drafts = _settle_options(drafts, data, reading)
+        drafts = [split_selection(draft) for draft in drafts] if kind == "select_all" else drafts
+        lookup = gold_lookup(drafts, data.choice_answers, reading.note)
+        drafts = _sound(drafts, reading, lambda draft: set_letters(draft, lookup, data.shuffle_choices))
     else:
         _cut_explanations(drafts, reading)
         if data.kind == "label":
@@ -79,33 +75,19 @@ def _sound(drafts: list[Draft], reading: Reading, settle: Callable[[Draft], None
     return kept
 
 
-def _settle_options(drafts: list[Draft], data: Data, reading: Reading) -> list[Draft]:
-    takes_all = data.kind == "select_all"
-    for draft in drafts if takes_all else ():
-        split_selection(draft)
-    lookup = gold_lookup(drafts, data.choice_answers, reading.note)
-    drafts = _sound(drafts, reading, lambda draft: set_letters(draft, lookup, data.shuffle_choices))
-    for draft in drafts if takes_all else ():
-        draft.answers = (", ".join(draft.answers),) if draft.answers else ()
-    return drafts
-
-
 def _settle_classes(drafts: list[Draft]) -> None:
     """The classes are the table's golds, each under its commonest spelling."""
     counts = Counter(gold for draft in drafts for gold in draft.answers)
-    spellings = {_class_key(name): name for name, _ in reversed(counts.most_common())}
+    spellings = {normalise_words(name, keep_articles=True): name for name, _ in reversed(counts.most_common())}
+    names = {name: spellings[normalise_words(name, keep_articles=True)] for name in counts}
     classes = tuple(sorted(spellings.values(), key=str.casefold))
     for draft in drafts:
-        draft.answers, draft.classes = tuple(spellings[_class_key(gold)] for gold in draft.answers), classes
-
-
-def _class_key(name: str) -> str:
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold()).removesuffix(".")
+        draft.answers, draft.classes = tuple(names[gold] for gold in draft.answers), classes
 
 
 def _use_decimal_points(drafts: list[Draft]) -> None:
     """Rewrites the golds that are stored as text, unless they show by a 12.5 and no comma that they have points."""
-    typed = [one for one in drafts if not isinstance(one.cell("answer"), float | SheetNumber)]
+    typed = [one for one in drafts if not isinstance(one.cell("answer"), float | list | SheetNumber)]
     golds = " ".join(gold for draft in typed for gold in draft.answers)
     if re.search(r"\d,\d", golds) or not re.search(r"\d\.(?!\d{3}\b)\d", golds):
         for draft in typed:
@@ -202,7 +184,7 @@ def _with_several_options(golds: list[Draft]) -> Draft | None:
     if golds and golds[0].options:
         return next((draft for draft in golds if len(set(map(draft.options.get, draft.answers))) > 1), None)
     are_letters = _share(golds, lambda one: re.fullmatch(r"(?:[A-J]|and|[ ,;])+", one.answers[0])) >= NEARLY_ALL
-    return next((one for one in golds if are_letters and SEVERAL_LETTERS.fullmatch(" ".join(one.answers))), None)
+    return next((one for one in golds if are_letters and len("".join(one.answers)) > 1), None)
 
 
 def _may_be_position(draft: Draft) -> bool:

@@ -98,7 +98,8 @@ class AnswerReader:
         if self.settings.pattern is not None:
             found = _last_match(self.settings.pattern, text)
             return self.read_bare(problem, found) if found else None
-        fields = fields_of(text)
+        is_boxed_only = problem.kind == "math" and not (self.settings.flexible or self.settings.field)
+        fields = None if is_boxed_only else fields_of(text)
         answer = None if fields is None else self._read_fields(problem, fields)
         if fields is None or (answer is None and problem.kind == "math" and not self.settings.field):
             answer = self._read_by_kind(problem, reply)
@@ -166,8 +167,8 @@ class AnswerReader:
         return answer
 
     def _read_fields(self, problem: Problem, fields: Any) -> str | None:
-        is_open = problem.kind == "qa"  # there, a `label` beside other fields may be only a part of the answer
-        value = answer_field(fields, self.settings.field, is_json=problem.wants_json, any_name=not is_open)
+        is_open = problem.kind == "qa"
+        value = answer_field(fields, self.settings.field, is_json=problem.wants_json)
         if isinstance(value, list) and not problem.wants_json and (len(value) == 1 or problem.kind == "select_all"):
             value = value[0] if len(value) == 1 else ", ".join(map(as_text, value))
         if value is None or (isinstance(value, dict) and not (is_open or problem.wants_json or self.settings.field)):
@@ -175,8 +176,8 @@ class AnswerReader:
         if not isinstance(value, str) and problem.kind in ("math", "qa"):
             return as_text(value)
         if problem.kind == "math":
-            return extract_answer(f"<answer>{self._with_points(value)}", flexible=True)
-        text = without_reasons(value) if is_open else as_text(value)
+            return extract_answer(f"<answer>{self._with_points(as_text(value))}", flexible=True)
+        text = without_reasons(as_text(value)) if is_open else as_text(value)
         return None if isinstance(value, dict | list) else self.read_bare(problem, text)
 
     def _with_points(self, text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from generation.grading.closed_answers import chosen_letters
 from generation.grading.extract import without_thinking
 from generation.llm.chat import Reply
 from generation.problems.problem import Problem
@@ -64,7 +65,9 @@ class FirstReplies:
         text = without_thinking(reply.text)
         if reply.cut_off:
             return "The replies are cut off: raise solver.max_tokens."
-        if is_suspect and isinstance(fields := fields_of(text), dict) and len(fields) > 1:
+        if problem.kind == "choice" and "," in (chosen_letters(text, problem.choices) or ""):
+            return "The replies give several options. If they are all needed, set data.kind=select_all."
+        if is_suspect and isinstance(fields := fields_of(text), dict):
             return f"Name the field that holds the answer with answer.field. They are: {', '.join(map(str, fields))}."
         if re.search(r"\d,\d\d?(?!\d)", answer or text[-60:]) and not self.settings.decimal_comma:
             return "For decimal commas, set data.decimal_comma=true. answer.pattern says where the answer stands."

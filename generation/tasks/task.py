@@ -108,10 +108,9 @@ class Task:
         """Files whose golds differ would each be asked and read with other classes."""
         for classes in {problem.classes for problem in problems} - {()}:
             known = self.grading.classes or classes
-            if unknown := [name for name in classes if normalise_words(name) not in map(normalise_words, known)]:
-                raise UserError(
-                    f"The gold {unknown[0]!r} is not among answer.classes, which are {list(known)}. Add it."
-                )
+            words = set(map(normalise_words, known))
+            if unknown := next((name for name in classes if normalise_words(name) not in words), None):
+                raise UserError(f"The gold {unknown!r} is not among answer.classes, which are {list(known)}. Add it.")
             if known not in self._class_sets and self._class_sets:
                 log.warning("The files have different classes, and each is asked with its own. Set answer.classes.")
             self._class_sets.add(known)
