@@ -56,6 +56,7 @@ _RANGE = re.compile(
 _ASIDE = re.compile(r"\b(?:after|before|because|since|if|when|which|than|for|in|on|from|per|with|over|out of)\b")
 _UNEVALUATED = re.compile(r"(?:[*!]|\\(?:times|cdot|div|binom|sin|cos|tan)(?! ?10\^))[^=]*$")
 _VERB = re.compile(r"\b(?:is|are|be|was|were|equals|has|get|gives|(?:simplifies|factors) to)\b:?")
+_BARE_NUMBER = re.compile(r"-?[\d.,/]+(?: \w+illion)?")
 # In prose, a unit opens with a known one, a symbol or a plural, and may have one more word.
 _NO_UNIT = r"(?:[a-z]{1,2}|was|has|this|less|plus|works|gives|means|for|and|but|the|per|not|since|because)\b"
 _UNIT_WORD = rf"(?:{JOINED_UNIT}|[^\W\daeiouy]+\b|[A-Z]+\b|(?!{_NO_UNIT})[a-z]+s\b)[\w/]*(?:\^\d)?"
@@ -89,11 +90,7 @@ def stated_answer(text: str) -> str | None:
 
 def with_stated_units(answer: str, gold: str, reply: str) -> list[str]:
     """A bare number with each unit that its last line in the reply gives it. Empty unless the gold has a unit."""
-    if (
-        not re.fullmatch(r"-?[\d.,/]+(?: \w+illion)?", answer)
-        or gold == answer
-        or not any(split_unit(normalise(gold[:200]))[1:])
-    ):
+    if gold == answer or not _BARE_NUMBER.fullmatch(answer) or not any(split_unit(normalise(gold[:200]))[1:]):
         return []
     value = rf"([€£¥₹]|\$(?![\d.,]+\$)|)(?<![\d.,]){re.escape(answer)}(?![.,]?\d)(?:[}}$*]| ?\\\)| ?\\text\{{)*"
     stated = re.compile(rf"{value}( ?[€£¥₹]|(?> (?!in\b|am\b){_UNIT_WORD}(?: (?!{_NO_UNIT})[a-zA-Z]+)?)(?! per\b)|)")

@@ -40,7 +40,8 @@ class Task:
 
     @classmethod
     def from_config(cls, config: Config, variants: Variants | None = None) -> "Task":
-        keys = vars(config.answer) | {"classes": tuple(config.answer.classes)}
+        keys = dict(vars(config.answer))
+        keys["classes"] = tuple(config.answer.classes)
         keys["keep_going"] |= config.dry_run or config.data.attempts is not None  # these spend nothing
         grading = Grading(config.grader, config.grading == "flexible", decimal_comma=config.data.decimal_comma, **keys)
         return cls(variants or read_variants(config.variants), config.prompt, grading, config.columns)
