@@ -30,8 +30,9 @@ _VERDICT_LAST = re.compile(r"(?is).*(?:\b(?:the answer is:?|answer:) +|<answer>\
 
 def accepted_answers(row: Row, value: Any) -> tuple[str, ...]:
     """Every answer in a cell, however it is nested. A spreadsheet's error value is none."""
-    if isinstance(value, dict | list) and value and all(map(_is_record, value if isinstance(value, list) else [value])):
-        return (json.dumps(value, ensure_ascii=False),)
+    items = value if isinstance(value, list) and value else [value]
+    if all(isinstance(one, dict) and not Row("", one).column(*_ANSWER_KEYS, "answer_type") for one in items):
+        return (json.dumps(value, ensure_ascii=False),)  # an object that wraps no answer is the answer
     found: dict[str, None] = {}
     for text in _listed(row, value):
         if (answer := final_answer(text)) and not (answer[0] == "#" and _SHEET_ERROR.fullmatch(answer)):
@@ -88,11 +89,6 @@ def check_for_sheet_damage(row: Row, gold: str) -> None:
             f"{row.where}: the answer {gold} may be a long number that a spreadsheet rounded. "
             "Format the column as text and retype it in full; if it is exact, write it with a small e."
         )
-
-
-def _is_record(value: Any) -> bool:
-    """Whether it is a mapping that is itself the answer, and no wrapper of one."""
-    return isinstance(value, dict) and not Row("", value).column(*_ANSWER_KEYS, "answer_type")
 
 
 def _listed(row: Row, value: Any) -> list[str]:
