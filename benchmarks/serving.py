@@ -27,7 +27,7 @@ import psutil
 from benchmarks.measuring import lm_eval_command, measure
 from generation.grading.extract import last_box
 from generation.problems.problem import Problem
-from generation.strategies.selecting import Selector
+from generation.selectors.base import load_selector
 from selector.module import SelectorModule
 from tests.simulated import Simulator, error
 from tests.tiny import save_encoder
@@ -104,7 +104,7 @@ def main() -> None:
         folder = Path(name)
         SelectorModule(str(save_encoder(folder / "tiny"))).export(folder / "export")
         with server_process(upstream, folder / "export") as (process, url):
-            asyncio.run(overhead(url, upstream, Selector(str(folder / "export")), problems[: options.requests]))
+            asyncio.run(overhead(url, upstream, load_selector(str(folder / "export")), problems[: options.requests]))
             upstream.intercept = lambda *_: error(500, "Oops") if random.random() < FAILING else None
             asyncio.run(under_load(url, process, problems, options.seconds))
             with urlopen(url.replace("/v1", "/metrics")) as response:

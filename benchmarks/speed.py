@@ -16,14 +16,14 @@ from typing import Any
 
 import torch
 import transformers
+from generation.labelling.evidence import Evidence
 from lightning import Trainer
 
 from benchmarks.measuring import MATH, measure
 from configs.loading import load_config
-from generation.labelling.evidence import Evidence
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
-from generation.strategies.selecting import Selector
+from generation.selectors.base import load_selector
 from selector.data import SelectorData
 from selector.module import DEFAULT_ENCODER, SelectorModule
 from tests.worlds import CODES, HAN
@@ -57,7 +57,7 @@ def their_training(module: SelectorModule, problems: list[Problem], folder: str,
 
 def our_prediction(module: SelectorModule, problems: list[Problem], folder: str) -> Work:
     module.export(f"{folder}/export")
-    return partial(Selector(f"{folder}/export").scores, [problem.text for problem in problems])
+    return partial(load_selector(f"{folder}/export").scores, [problem.text for problem in problems])
 
 
 def their_prediction(module: SelectorModule, problems: list[Problem], folder: str, size: int) -> Work:

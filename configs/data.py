@@ -36,6 +36,11 @@ class Data:
     pairs: str | None = setting(None, "a file of the rewriter's pairs made elsewhere", path=True)
     labels: str | None = setting(None, "a file of labels made elsewhere", path=True)
 
+    @property
+    def needs_gold(self) -> bool:
+        """A log may have verdicts of its own, and a reference stands in for a gold."""
+        return self.attempts is None and self.reference is None
+
     def logged_problems(self, cache_dir: str) -> Path:
         """The file into which a run copies the problems that its log holds."""
         log = [[path.absolute() for _, path in attempt_files(self.attempts or "")], self.attempt_columns]
@@ -55,8 +60,3 @@ def attempt_files(source: str) -> list[tuple[str, Path]]:
         found.append((name.strip(), Path(path)))
         del pieces[: text.count("+") + 1]
     return found
-
-    @property
-    def needs_gold(self) -> bool:
-        """A log may have verdicts of its own, and a reference stands in for a gold."""
-        return self.attempts is None and self.reference is None

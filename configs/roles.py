@@ -11,7 +11,7 @@ from configs.settings import check_values, setting
 DEFAULT_SOLVER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_PARAPHRASER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-NO_PRICES = {"input_price": 0.0, "cached_input_price": None, "output_price": 0.0}
+NO_PRICES: dict[str, Any] = {"input_price": 0.0, "cached_input_price": None, "output_price": 0.0}
 CACHE_WRITE_FACTOR = 1.25  # what providers that report writes to their prompt cache bill for them, over input_price
 
 
@@ -22,7 +22,9 @@ class Role:
     base_url: str | None = setting(None, "openai: the server; unset: $OPENAI_BASE_URL, or else OpenAI")
     api_key_env: str = setting("OPENAI_API_KEY", "openai: the environment variable that holds the key")
     cache_id: str | None = setting(None, "a name that stands in for base_url or vllm_args in cache keys")
-    concurrency: int = setting(64, "the most calls in flight; for transformers, the largest batch", low=1, high=10_000)
+    concurrency: int = setting(
+        64, "the most calls in flight, for each vLLM copy; transformers: the batch", low=1, high=10_000
+    )
     temperature: float | None = setting(0.7, "0 is greedy; null leaves it to the server", low=0)
     max_tokens: int = setting(2048, "the longest reply", low=1)
     extra_body: dict[str, Any] = setting({}, "openai, vllm: more fields for each request")

@@ -60,7 +60,7 @@ def _handover_in_words(handover: Handover, aim: Aim) -> str:
     low, high = handover.answered_ci95
     on_test = f"On the test it answered {handover.answered:.1%} (95% interval {low:.1%} to {high:.1%})"
     if handover.error_ci95:
-        on_test += ", with an error of {:.1%} ({:.1%} to {:.1%})".format(handover.error, *handover.error_ci95)
+        on_test += ", with an error of {:.1%} ({:.1%} to {:.1%})".format(handover.error or 0, *handover.error_ci95)
     return (
         f"It hands over answers whose probability is under {handover.threshold:g}. With 95% confidence, at most {goal} "
         f"of the others {wrong}, as long as your traffic is like the problems that were measured. {on_test}."

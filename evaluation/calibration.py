@@ -46,7 +46,7 @@ def mean_costs(outcomes: Outcomes, unit: str) -> Array:
     costs = outcomes.means(unit)
     known = np.isfinite(costs).any(axis=0)
     if not known.any():
-        return np.ones(len(known))
+        return np.ones(costs.shape[1])
     means = np.where(np.isfinite(costs), costs, np.exp(filled(np.log(costs)))).mean(axis=0)
     return np.where(known, means, means[known].max())
 

@@ -45,8 +45,8 @@ def notes_on(rows: Sequence[ResultRow], measured: Sequence[Measurement], config:
     fitted_on = [one.policy.estimate.problems for one in measured if one.policy.estimate.problems]
     if fitted_on and min(fitted_on) < AMPLE_PROBLEMS:
         notes.append(
-            f"Only {min(fitted_on)} problems could fit the probabilities, so they are simple: they go by how many calls "
-            "agree, and how good those variants are."
+            f"Only {min(fitted_on)} problems could fit the probabilities, so they are simple: they go by how many "
+            "calls agree, and how good those variants are."
         )
     elif not fitted_on and (config.goal.max_error or any(one.name.facts.cascades for one in measured)):
         notes.append("There were too few outcomes to fit probabilities on, so a cascade stops when two answers agree.")

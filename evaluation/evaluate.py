@@ -45,6 +45,8 @@ RANKING_SHARE = 1 / 3  # the most of budget.dollars that ranking the variants ma
 
 def evaluate(config: Config) -> None:
     config = with_export_task(config)
+    if config.data.attempts and not config.given & {"data.train", "data.test", "benchmarks"} and not config.has_goal:
+        config.data.train, config.data.test = "sample", config.data.train  # a log alone is tested whole
     with Runtime(config) as runtime, Experiment(config, runtime.stages) as experiment:
         results = compare_strategies(runtime, experiment, config.out_path)
         runtime.stages.run(runtime.models.free_all_but())
@@ -67,9 +69,9 @@ def compare_strategies(runtime: Runtime, experiment: Experiment, out_dir: Path |
         parts = runtime.accept_parts(_parts(config))
         tests = {"held-out problems": parts.test} if parts.test else _benchmarks(config)
         tests = {label: runtime.accept(one, label) for label, one in tests.items()}
-    roles = config.solvers or [config.solver]
-    for role in roles if earlier and not config.data.attempts else ():
-        warn_if_measured_otherwise(earlier, config, role)
+    if earlier and not config.data.attempts:
+        for role in config.solvers or [config.solver]:
+            warn_if_measured_otherwise(earlier, config, role)
     catalogues, names = _catalogues(runtime, config, next(iter(tests.values())))
     certifying, tried = _problems_to_try(runtime, catalogues[0], names, parts, tests)
     for label, problems in tests.items():

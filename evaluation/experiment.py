@@ -199,7 +199,7 @@ class Experiment(AbstractContextManager["Experiment"]):
             rows=rows,
             comparisons=comparisons,
             recommendations=self.recommendations,
-            warnings=list(dict.fromkeys([*warnings, *self.warnings])),
+            warnings=list(dict.fromkeys([*warnings, *self.warnings, *self._stages.models.meter.warnings])),
             notes=[*notes_on(rows, self.measured, config), *self.notes],
             variants=self.variants,
             measure="agreement" if is_agreement else "accuracy",

@@ -117,8 +117,8 @@ def state_finding(
         )
     if confirmed := [one for one in chosen if one.ci95[0] > 0]:
         return (
-            f"{confirmed[0].strategy} beats {baseline}, as a strategy that was chosen beforehand. The table leaves that "
-            "unclear, since its verdicts allow for every comparison in it."
+            f"{confirmed[0].strategy} beats {baseline}, as a strategy that was chosen beforehand. The table leaves "
+            "that unclear, since its verdicts allow for every comparison in it."
         )
     if all(row.verdict == "worse" for row in usable):
         return f"Every strategy is worse than {baseline}; the least bad is {best.strategy}, at {size}."

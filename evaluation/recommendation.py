@@ -51,7 +51,7 @@ def _savers(measured: Sequence[Measurement], baseline: Measurement, max_loss: fl
         changes, units = one.changes_from(baseline)
         return (changes.mean() + max_loss) / loss_error(changes, units, max_loss) if len(changes) > 1 else 0.0
 
-    chain, cheapest = [], 1.0
+    chain, cheapest = list[Name](), 1.0
     for one in sorted(measured, key=lambda one: (-round(safety(one), 9), _burden(one, baseline))):
         if safety(one) > 0 and (cost := _burden(one, baseline)[0]) < cheapest:
             chain, cheapest = [*chain, one.name], cost

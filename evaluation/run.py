@@ -8,7 +8,20 @@ from configs.command import run_command
 from configs.schema import Config
 
 KEYS = [
-    *("data.test", "data.val", "data.attempts", "strategies", "variants", "prompt", "grader", "selector", "rewriter"),
+    *(
+        "data.test",
+        "data.val",
+        "data.attempts",
+        "data.attempt_columns",
+        "data.scorer",
+        "data.reference",
+        "strategies",
+        "variants",
+        "prompt",
+        "grader",
+        "selector",
+        "rewriter",
+    ),
     *(
         "other_selector",
         "runs",

@@ -120,7 +120,7 @@ class Tuner:
 
     def _order_in(self, policy: Policy, outcomes: Outcomes) -> list[Policy]:
         """Policies that differ in their order. One order for all problems wins where the scores say little."""
-        policy, found = with_overlaps(policy, outcomes), {}
+        policy, found = with_overlaps(policy, outcomes), dict[bytes, Policy]()
         for variety, price, is_fixed in product(VARIETIES, ORDER_PRICES, (False, True)):
             one = replace(policy, price=price, variety=variety)
             if is_fixed:

@@ -61,7 +61,7 @@ def _gather(runtime: Runtime, catalogue: Catalogue, problems: Sequence[Problem],
     # A goal is pursued by replaying every strategy beside the baseline, which takes a whole table.
     if settings.scheme == "advantage" and (settings.max_calls or not (catalogue.is_replay or config.has_goal)):
         outcomes = labeller.try_as_needed(in_turn, settings.max_calls)
-        rows = {in_turn[row]: row for row in np.flatnonzero(outcomes.trials().any(axis=1))}
+        rows = {in_turn[row]: row for row in np.flatnonzero(outcomes.trials().any(axis=1)).tolist()}
         outcomes = outcomes.of_rows([rows[problem] for problem in problems if problem in rows])
         if rewords:  # each was written only when the solver was about to try it
             _save(runtime, [(one, made) for one in problems for made in runtime.paraphraser.made_for(one)])

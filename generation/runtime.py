@@ -85,7 +85,9 @@ class Runtime:
         bundled = bundled_paraphrases() if self.has_default_paraphraser and not config.data.paraphrases else ()
         reviews = review_path(config.verify.reviews, config.out_path)
         supplied = supplied_paraphrases(variants, reviews, config.data.paraphrases, bundled)
-        return Paraphraser(variants, writer, judge, config.verify.regenerations, supplied, not self.long_lived)
+        paraphraser = Paraphraser(variants, writer, judge, config.verify.regenerations, supplied, not self.long_lived)
+        self.stages.after_each.append(paraphraser.warn)
+        return paraphraser
 
     def catalogue(self, solver: Role | None = None, solver_name: str = "", **exports: Any) -> Catalogue:
         """The strategies for a solver. `exports` take the place of the settings' own, as in selector=FOLDER."""
@@ -99,12 +101,13 @@ class Runtime:
             return self.paraphraser
 
         if self.attempt_log:
-            roles = {
-                name: variant_role(role, name, variants.or_original(name).solver) for name in (ORIGINAL, *variants)
-            }
+            logged = self.attempt_log.models if len(set(self.attempt_log.models.values())) > 1 else {}
+            changes: dict[str, Any] = {name: {"model": model} for name, model in logged.items()}
+            changes |= {name: one.solver for name, one in variants.items() if one.solver}
+            roles = {name: variant_role(role, name, changes.get(name, {})) for name in (ORIGINAL, *variants)}
             responder = RecordedResponder(self.attempt_log, self.checker, roles, reference)
             solver_name = solver_name or public_name(
-                role.model if "solver.model" in config.given else str(config.data.attempts)
+                role.model if "solver.model" in config.given else self.attempt_log.name
             )
             trials = config.labels.trials if "labels.trials" in config.given else self.attempt_log.most_samples
         else:

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import cycle, islice, product
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from configs.command import run_command
 from configs.errors import UserError
@@ -15,7 +15,7 @@ from configs.schema import Config
 from generation.outputs import check_format
 from generation.paraphrasing.paraphrase import count_faults
 from generation.problems.parts import load_parts
-from generation.problems.problem import Problem
+from generation.problems.problem import Kind, Problem
 from generation.problems.tables import read_rows
 from generation.runtime import Runtime
 from rewriter.wordings import Wording, try_wordings
@@ -87,7 +87,7 @@ def read_pairs(path: Path, problems: Sequence[Problem]) -> list[Pair]:
 
 def kind_of_pairs(pairs: Sequence[Pair]) -> str:
     """The kind that the file names. Without one, questions are mathematics if most hold two numbers or a formula."""
-    if named := next((pair.kind for pair in pairs if pair.kind in ("math", "qa", "choice")), None):
+    if named := next((pair.kind for pair in pairs if pair.kind in get_args(Kind)), None):
         return named
     is_maths = [
         len(re.findall(r"\d+", pair.target)) > 1 or bool(re.search(r"[\\=^]|\$.+\$", pair.target)) for pair in pairs

@@ -95,9 +95,7 @@ class SelectorData(BucketedData):
         # The held-out labels count too: they rank the variants, and tune the policies.
         self.trained_on = sorted({*record.trained_on, *(problem.fingerprint for problem in problems)})
         tokens = self.tokenise(record.texts_of([*problems, *self.val_problems]))
-        self._all = [
-            Example(one.id, *rest) for one, *rest in zip(problems, tokens, labels.targets, labels.helpful, strict=False)
-        ]
+        self._all = list(map(Example, (problem.id for problem in problems), tokens, labels.targets, labels.helpful))
         unknown = np.full(len(self.variants), np.nan)
         pairs = zip(self.val_problems, tokens[len(problems) :], strict=True)
         self.train, self.val, self.test = (

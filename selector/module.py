@@ -173,7 +173,7 @@ class SelectorModule(ExportableModule):
         super().export(folder)
         if data := self._data:
             scores = held_out_scores(load_selector(str(folder)), data.outcomes, data.held_out)
-            is_priced = np.isfinite(data.outcomes.means("dollars")).any(axis=0)[: len(self.variants)].all()
+            is_priced = np.isfinite(data.outcomes.means("dollars")[:, : len(self.variants)]).any(axis=0).all()
             tune(self.record, data.outcomes, scores, data.config, Aim("original", "dollars" if is_priced else "tokens"))
             self.record.save(Path(folder))
 

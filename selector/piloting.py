@@ -62,6 +62,9 @@ def run_pilot(config: Config) -> None:
     else:
         print("\nThe full run, at most:")
         _estimate_full_run(config, parts, attempts)
+    if unread := runtime.checker.unread_warning:
+        print(printable(f"\n{unread}\nPut that right, and run the pilot again."))
+        return
     advice, is_worth_training = _advice(adjusted)
     print(printable(f"\n{advice}\nNext: {_next_command(config, is_worth_training)}"))
 

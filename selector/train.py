@@ -8,7 +8,20 @@ from configs.schema import Config
 
 DEFAULTS = ["trainer.max_epochs=50"]
 KEYS = [
-    *("data.train", "data.val", "data.test", "data.attempts", "out_dir", "dry_run", "overwrite", "variants", "prompt"),
+    *(
+        "data.train",
+        "data.val",
+        "data.test",
+        "data.attempts",
+        "data.attempt_columns",
+        "data.scorer",
+        "data.reference",
+        "out_dir",
+        "dry_run",
+        "overwrite",
+        "variants",
+        "prompt",
+    ),
     *(
         "grader",
         "labels",

@@ -69,7 +69,7 @@ def train(config: Config) -> Results | None:
             asking, network = to_ask_variants(runtime), config.model.name if kind.has_epochs else None
             before = [*to_label(runtime), [ENCODERS]]
             training.expect(_with_test(config, parts), network, before=before, validation=asking, test=[asking])
-        sets = [parts.train] if config.cross_fit else list(parts)
+        sets: Sequence[list[Problem]] = [parts.train] if config.cross_fit else list(parts)
         sets, plan = fit_to_budget(runtime, sets, count_calls) if is_first else (sets, [])
         if config.dry_run:
             count_calls(runtime, sets)

@@ -70,6 +70,7 @@ class Reader:
         small = [
             f"cache_dir={project.folder / 'cache'}",
             "runs=1",
+            "answer.keep_going=true",
             "labels.trials=1",
             "trainer.max_epochs=1",
             "serve.port=0",

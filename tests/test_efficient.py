@@ -5,17 +5,17 @@ import json
 import numpy as np
 import pytest
 import torch
+from generation.labelling.evidence import Evidence
+from generation.labelling.labels import make_label
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
+from selector.calibration import calibrate
 
 from evaluation import type_effects
-from generation.labelling.evidence import Evidence
-from generation.labelling.labels import make_label
 from generation.labelling.spending import PROBE, spend
+from generation.selectors.base import load_selector
 from generation.strategies.context import best_types
-from generation.strategies.selecting import Selector
-from selector.calibration import calibrate
 from tests.test_selector import curve, share_of_helpful_types
 from tests.worlds import CODES, HAN, make_problems, read_jsonl
 
@@ -98,7 +98,7 @@ def test_with_one_preference_for_all_it_keeps_to_the_fixed_list(training):
     training.add("train", 100)
     unseen = training.add("test", 60)
     training.run("selector.train", *ADVANTAGE)
-    scores = Selector(str(training.out / "export")).scores([problem.text for problem in unseen])
+    scores = load_selector(str(training.out / "export")).scores([problem.text for problem in unseen])
     assert all(set(best_types(row, 5)) == good for row in scores)
     assert record_of(training)["recommendation"] == "top_n"
     assert min(curve(training.out, "val/accuracy").values()) == max(curve(training.out, "val/accuracy_top_n").values())

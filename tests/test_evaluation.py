@@ -102,7 +102,7 @@ def test_a_gain_that_is_only_formatting_is_shown_as_such(project):
     project.server.intercept = lambda body, _: (
         "Hmm." if role_of(body) == "solver" and "Rewording" not in str(body) else None
     )
-    results, rows = evaluate(project, "strategies=[repeat]")
+    results, rows = evaluate(project, "strategies=[repeat]", "answer.keep_going=true")
     assert rows["repeat"]["delta"] == rows["repeat"]["delta_from_missing"] == 1
     assert "missing or cut-off" in results["finding"]
 

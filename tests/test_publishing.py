@@ -13,7 +13,7 @@ from huggingface_hub import constants
 from configs.errors import UserError
 from evaluation.tracking import wandb_mode
 from generation.llm.local.model_files import lacks_chat_template, model_file
-from generation.strategies.selecting import Selector
+from generation.selectors.base import load_selector
 
 TOKEN, KEY = "hf_standInToken12345", "sk-standInKey12345"
 
@@ -153,7 +153,7 @@ def test_offline_wandb_a_failed_upload_and_the_retry(training, hub):
     assert hub.created.get("private") is True or hub.created.get("visibility") == "private"
     assert "| selector |" in (hub.folder / "README.md").read_text()
     texts = ["Ada counts 3 moons. How many?", "Bo counts hens."]
-    assert Selector(str(hub.folder)).scores(texts) == Selector(str(training.out / "export")).scores(texts)
+    assert load_selector(str(hub.folder)).scores(texts) == load_selector(str(training.out / "export")).scores(texts)
 
 
 @pytest.mark.parametrize(

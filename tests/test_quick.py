@@ -5,11 +5,11 @@ import random
 
 import pytest
 import torch
+from generation.strategies.linear_head import HEAD_FILE
 from transformers import AutoModel
 
 from configs.errors import UserError
-from generation.strategies.linear_head import HEAD_FILE
-from generation.strategies.selecting import Selector
+from generation.selectors.base import load_selector
 from selector.module import SelectorModule
 from tests.worlds import read_jsonl, write_jsonl
 
@@ -46,7 +46,7 @@ def record_of(folder):
 
 
 def first_picks(folder):
-    scores = Selector(str(folder)).scores([f"Count the {topic} of w1 w2." for topic in TOPICS])
+    scores = load_selector(str(folder)).scores([f"Count the {topic} of w1 w2." for topic in TOPICS])
     return [max(own, key=own.get) for own in scores]
 
 
@@ -72,14 +72,14 @@ def test_it_learns_from_a_log_and_the_export_gives_the_same_figures(project, enc
     assert HEAD_FILE in (export / "README.md").read_text()
     (export / HEAD_FILE).unlink()
     with pytest.raises(UserError, match="missing"):
-        Selector(str(export))
+        load_selector(str(export))
 
 
 @pytest.mark.parametrize("count", [2, 64])
 def test_it_takes_from_2_to_64_variants(project, encoder, count):
     add_log(project, encoder, 90, 12, variants=[f"v{number}" for number in range(count)])
     project.run("selector.train", "strategies=[route,cascade]")
-    [scores] = Selector(str(project.out)).scores(["Count the rivers."])
+    [scores] = load_selector(str(project.out)).scores(["Count the rivers."])
     assert len(scores) == count
     assert max(scores, key=scores.get) == "v1"
 
@@ -138,7 +138,7 @@ def test_a_quick_run_starts_from_an_earlier_export(project, encoder):
     # These few problems hold no preference, and come with the variants in another order and one more.
     add_log(project, project.out, 12, 3, variants=("new", "c", "b", "a"), prefix="q", good=0.3)
     project.run("selector.train", "strategies=[route]", f"out_dir={later}")
-    by_topic = Selector(str(later)).scores([f"Count the {topic} of w1 w2." for topic in TOPICS])
+    by_topic = load_selector(str(later)).scores([f"Count the {topic} of w1 w2." for topic in TOPICS])
     assert [max(range(3), key=lambda topic: by_topic[topic][name]) for name in "abc"] == [0, 1, 2]
     assert set(record_of(later)["trained_on"]) > set(record_of(project.out)["trained_on"])
     assert AutoModel.from_pretrained(later / "export").config.num_hidden_layers == 1

@@ -14,8 +14,8 @@ from configs.errors import UserError
 from generation.label import label
 from generation.problems.parts import load_parts
 from generation.runtime import Runtime
+from generation.selectors.base import load_selector
 from generation.strategies.context import best_types
-from generation.strategies.selecting import Selector
 from selector.data import SelectorData
 from selector.module import SelectorModule
 from selector.validation import selector_accuracy
@@ -24,7 +24,7 @@ from tests.worlds import HELPFUL, make_problems, read_jsonl, write_jsonl
 
 
 def share_of_helpful_types(export, problems):
-    scores = Selector(str(export)).scores([problem.text for problem in problems])
+    scores = load_selector(str(export)).scores([problem.text for problem in problems])
     found = [len(HELPFUL[one.subject] & set(best_types(row, 5))) for one, row in zip(problems, scores, strict=True)]
     return sum(found) / (5 * len(problems))
 
@@ -61,7 +61,7 @@ def test_claims_no_gain_when_nothing_is_planted(training):
 def test_the_export_is_plain_transformers_and_has_a_card(trained):
     export, text = trained.out / "export", trained.test_problems[0].text
     plain = {row["label"]: row["score"] for row in pipeline("text-classification", str(export))(text, top_k=None)}
-    assert plain == pytest.approx(Selector(str(export)).scores([text])[0], abs=1e-5)
+    assert plain == pytest.approx(load_selector(str(export)).scores([text])[0], abs=1e-5)
     card = (export / "README.md").read_text()
     assert all(fact in card for fact in ("simulated", "train.jsonl, 60 problems", "| selector |"))
     assert all(private not in card + (export / "parasolve.json").read_text() for private in ("127.0.0.1", "/tmp"))
@@ -228,7 +228,7 @@ def test_a_mistake_is_reported_before_any_call(training, setting, message, monke
 @pytest.mark.parametrize("limit", ["trainer.max_steps=1", "trainer.fast_dev_run=true", "trainer.logger=false"])
 def test_lightnings_own_shortcuts_still_end_in_an_export(training, limit):
     training.run("selector.train", limit, "labels.max_calls=65")
-    assert len(Selector(str(training.out)).scores(["How many hens?"])[0]) == 12
+    assert len(load_selector(str(training.out)).scores(["How many hens?"])[0]) == 12
 
 
 def test_a_dry_run_counts_every_stage_and_calls_nothing(training, capsys):

@@ -1,15 +1,16 @@
-import asyncio
 import json
 import os
 import signal
+from contextlib import closing
+from functools import partial
 
 import psutil
 import pytest
 
 from configs.errors import UserError
-from generation.llm.chat import Request, user_turn
-from generation.llm.gpus.placement import Place
-from generation.llm.local.vllm import VllmBackend
+from generation.llm.chat import user_turn
+from generation.llm.models import Models
+from generation.llm.stages import Stages
 from tests.conftest import SHARED_DATA, wait_until
 from tests.pretended_gpus import install_fake_vllm
 from tests.worlds import read_jsonl
@@ -55,17 +56,10 @@ def test_starts_apart_from_the_trainer_and_only_on_a_cache_miss(project, facts, 
 
 def test_each_copy_gets_the_roles_concurrency(project, facts, monkeypatch):
     monkeypatch.setenv("FAKE_VLLM_BATCH", "6")
-    backend = VllmBackend("solver", project.config("solver.concurrency=2", "solver.timeout=20").solver, project.out)
-
-    async def ask():
-        try:
-            await backend.start(Place((0, 1, 2), flags=("--data-parallel-size", "3")))
-            request = Request([user_turn("Hello")], 0, 8, {}, 0)
-            return await asyncio.gather(*(backend.complete(request) for _ in range(6)))
-        finally:
-            await backend.close()
-
-    assert [reply.retries for reply in asyncio.run(ask())] == [0] * 6
+    role = project.config("solver.concurrency=2", "solver.devices=[0,1,2]", "solver.timeout=20").solver
+    with closing(Stages(Models(None, project.out), role.concurrency)) as stages:
+        ask = partial(stages.models.get("solver", role).reply, [user_turn("Hello")])
+        assert [reply.retries for reply in stages.map("ask", ask, range(6))] == [0] * 6
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])

@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from configs.data import attempt_files
 from configs.errors import UserError
 from configs.schema import Config
 from configs.secrets import public_settings
@@ -102,10 +103,11 @@ class RunFolder:
 def _task_files(config: Config) -> dict[str, str]:
     """A digest of the user's own data, variants and grader, since a file can change under the same name."""
     paths = {"grader": [config.grader.rpartition(":")[0]]}
-    for key in ("train", "val", "test", "attempts", "labels", "pairs", "paraphrases"):
+    paths["data.attempts"] = [str(path) for _, path in attempt_files(config.data.attempts or "")]
+    for key in ("train", "val", "test", "labels", "pairs", "paraphrases"):
         source = getattr(config.data, key) or ""
-        named = source.values() if isinstance(source, dict) else [source, *source.split("+")]
-        paths[f"data.{key}"] = [re.sub(r"\[[-\d: ]*\]$", "", name.strip()) for name in named]
+        if str(config.data.logged_problems(config.cache_dir)) not in source:  # that is only a copy of the log's
+            paths[f"data.{key}"] = [re.sub(r"\[[-\d: ]*\]$", "", name.strip()) for name in (source, *source.split("+"))]
     contents = {}
     for key, names in paths.items():
         if files := [path for name in names if (path := Path(name).expanduser()).is_file()]:

@@ -14,7 +14,7 @@ TR:
   rewrite: Cut every word that is not needed to find the answer.
   example_of: *problem
   example: 18 cars a trip, 7 trips. How many cars?
-  checks: &checks [changed, unsolved, asks, figures, numbers]
+  checks: [changed, unsolved, asks, figures, no_new_numbers]
   rank: 3
 TW:
   title: Text Rewriting
@@ -22,7 +22,7 @@ TW:
   rewrite: Say the same in a clearly more formal, or more casual, voice.
   example_of: *problem
   example: A ferry conveys 18 cars per crossing and completes 7 crossings today. What is the total number of cars conveyed?
-  checks: *checks
+  checks: &checks [changed, unsolved, asks, figures, numbers]
   rank: 2
 SOM:
   title: Sentence Order Modification

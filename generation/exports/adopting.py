@@ -58,6 +58,15 @@ def with_export_task(config: Config) -> Config:
         config.answer.pattern = grading["pattern"]
     if "answer.tolerance" not in given and isinstance(grading.get("tolerance"), float):
         config.answer.tolerance = grading["tolerance"]
+    if "answer.field" not in given and isinstance(grading.get("field"), str):
+        config.answer.field = grading["field"]
+    if "answer.classes" not in given and isinstance(grading.get("classes"), list | tuple):
+        config.answer.classes = [str(name) for name in grading["classes"]]
+    if "data.decimal_comma" not in given:
+        config.data.decimal_comma = grading.get("decimal_comma") is True
+    if "data.kind" not in given and record.task in ("label", "select_all"):  # no file shows these by itself
+        config.data.kind = record.task
+        config.given |= {"data.kind"}
     return config
 
 

@@ -52,7 +52,7 @@ def describe_run(record: ExportRecord, config: Config, task: Task, problems: Seq
     record.prompt = {key: text for key, text in asdict(task.prompt).items() if text is not None}
     is_han = list(task.variants.values()) == list(read_variants("han").values())
     record.variants = {} if is_han else {name: _describe_variant(one) for name, one in task.variants.items()}
-    record.grading = asdict(task.grading) | {"grader": grader}
+    record.grading = asdict(task.grading.settled_by(problems[0]) if problems else task.grading) | {"grader": grader}
     record.columns = {name: task.columns.get(name) for name in task.check_columns(problems)}
     record.prompts = prompts_hash()
 

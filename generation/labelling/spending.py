@@ -49,7 +49,7 @@ def spend(outcomes: Outcomes, run: Callable[[list[Job]], object], most_calls: in
         # Only as many as could all be finished; what they do not use goes to the next round.
         fresh = np.arange(seen, min(count, seen + int(min(count, left / len(names)))))
         seen += len(fresh)
-        afford([Job(row, orders[row][:PROBE]) for row in fresh])
+        afford([Job(row, orders[row][:PROBE]) for row in fresh.tolist()])
         probed = outcomes.of_rows(fresh)
         is_settled = (probed.disagreement() == 0) & (probed.trials().sum(axis=1) > 1)
         left_early += fresh[is_settled].tolist()

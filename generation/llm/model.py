@@ -126,8 +126,15 @@ class LanguageModel:
                     await self.check_ahead()
                 self._checked.set()
 
-    async def reply(self, messages: Sequence[Message], sample: int = 0, *, expected: Expected = USUAL_REPLY) -> Reply:
-        """Sample number `sample` of the reply. A dry run gives `expected`."""
+    async def reply(
+        self,
+        messages: Sequence[Message],
+        sample: int = 0,
+        *,
+        expected: Expected = USUAL_REPLY,
+        usable: Callable[[Reply], object] = bool,
+    ) -> Reply:
+        """Sample number `sample` of the reply, which is kept only if it is `usable`. A dry run gives `expected`."""
         key = self.key(messages, sample)
         while self._cache.keeps and key in self._open:  # the same request is under way: share its reply
             await self._open[key].wait()
@@ -138,7 +145,7 @@ class LanguageModel:
         else:
             done = self._open[key] = asyncio.Event()
             try:
-                reply = await self._call(key, messages, expected)
+                reply = await self._call(key, messages, expected, usable)
             except CallFailed as failure:
                 tally.failed += 1
                 if self.on_failure:
@@ -168,7 +175,9 @@ class LanguageModel:
         is_defective = self.role.backend != "transformers" and reply.defect(self.role.extra_body)
         return None if self._fresh or is_defective else reply
 
-    async def _call(self, key: bytes, messages: Sequence[Message], expected: Expected) -> Reply:
+    async def _call(
+        self, key: bytes, messages: Sequence[Message], expected: Expected, usable: Callable[[Reply], object]
+    ) -> Reply:
         role = self.role
         seed = (int.from_bytes(key[:4]) + self._seed) % 2**31
         request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text, expected)
@@ -179,7 +188,8 @@ class LanguageModel:
             # Half a surrogate pair is valid JSON, but SQLite cannot store it.
             reply = reply._replace(text=reply.text.encode(errors="replace").decode())
             dollars = self.usage(reply).dollars
-            return reply if reply.tool_calls else self._cache.keep_reply(key, reply, dollars, role.model)
+            is_kept = usable(reply) and not reply.tool_calls
+            return self._cache.keep_reply(key, reply, dollars, role.model) if is_kept else reply
         except UserError as error:
             self._meter.stop(error)  # at once, before another call is sent
             raise

@@ -40,6 +40,7 @@ class Models:
     measured_reply_tokens: dict[str, int] = field(default_factory=dict)  # by role, for a dry run's estimate
     check_memory: bool = True  # refuse a run whose models are estimated not to fit on the GPUs
     fresh: bool = False  # replies that earlier commands stored are not used
+    most_calls: int = field(default=0, init=False)  # that a started vLLM takes at once, with all its copies
     turns: Turns = field(default_factory=Turns, init=False)
     _backends: dict[bytes, Backend] = field(default_factory=dict, init=False)
     _expected: Sequence[Sequence[Need]] = field(default=(), init=False)
@@ -130,6 +131,7 @@ class _Placed:
 
     def __init__(self, backend: Any, need: Need, models: Models) -> None:
         self._backend, self._need, self._key, self._models = backend, need, need.key, models
+        self.manages_tries = getattr(backend, "manages_tries", False)
 
     async def check(self) -> None:
         await self._backend.check()
@@ -143,3 +145,4 @@ class _Placed:
 
     async def _start(self) -> None:
         await self._backend.start(self._models.plan.place(self._need))
+        self._models.most_calls = max(self._models.most_calls, getattr(self._backend, "concurrency", 0))

@@ -104,9 +104,10 @@ class Stages:
 
         # Twice as many calls are wanted as can be in flight, so that one is always ready for a slot that comes free.
         # The same number bounds the items, which may be waiting for something else, such as the grader.
-        wanted, waiting = 2 * self._concurrency, iter(range(len(items)))
+        waiting = iter(range(len(items)))
         try:
             while not meter.stop_reason:
+                wanted = 2 * max(self._concurrency, self.models.most_calls)
                 room = min(wanted - len(running), math.ceil((wanted - meter.pending_calls) / calls_each))
                 for index in islice(waiting, max(room, 0 if running else 1)):
                     running.add(task := asyncio.create_task(do(index)))

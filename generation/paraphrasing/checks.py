@@ -14,6 +14,7 @@ CHECKS = {
     "figures": "The rewording keeps the original's [asy] figure.",
     "numbers": "The rewording keeps every number of the original, in digits or in English words (a decade for 10).",
     "values": "The rewording keeps every number of the original, or its value in another notation (0.25 for 1/4).",
+    "no_new_numbers": "The rewording may leave numbers out, but keeps at least one, and has none that is new.",
 }
 REWORDING_CHECKS = ("changed", "unsolved", "asks", "figures", "numbers")
 
@@ -29,6 +30,9 @@ _SMALL = """zero one two three four five six seven eight nine ten eleven twelve 
     sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _WORD_VALUES = {word: n for n, word in enumerate(_SMALL)} | {w: 20 + 10 * n for n, w in enumerate(_TENS)}
+_CARDINALS = {"first": "one", "second": "two", "third": "three", "fifth": "five", "eighth": "eight", "ninth": "nine"}
+_CARDINALS["twelfth"] = "twelve"
+_ORDINAL = re.compile(r"\b(?:first|second|third|[a-z]+th)\b")
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6}
 _IMPLIED = {
     **dict.fromkeys(("a", "an", "single", "once", "each", "unit"), (1,)),
@@ -83,6 +87,8 @@ def find_fault(
         return "numbers_lost"
     if "values" in checks and _loses_numbers(original, text, any_notation=True):
         return "numbers_lost"
+    if "no_new_numbers" in checks and _changes_numbers(original, text):
+        return "numbers_changed"
     return None
 
 
@@ -133,8 +139,7 @@ def _loses_numbers(original: str, text: str, *, any_notation: bool) -> bool:
         lost &= numbers(_POWER.sub(" ", prose(original)))
     if not lost:
         return False
-    words = set(re.findall(r"[a-z]+", text.casefold()))
-    lost -= spelled_numbers(text) | {str(n) for word in words & _IMPLIED.keys() for n in _IMPLIED[word]}
+    lost -= spelled_numbers(text) | _implied(text)
     lost -= _converted(text) - _converted(original)
     # "(3,250)" may be a pair, and come back as "(3, 250)".
     kept = numbers(text) | numbers(text.replace(",", " "))
@@ -143,6 +148,22 @@ def _loses_numbers(original: str, text: str, *, any_notation: bool) -> bool:
         values = _values(text).keys()
         lost -= {part for value, parts in _values(original).items() if value in values for part in parts}
     return bool(lost)
+
+
+def _changes_numbers(original: str, text: str) -> bool:
+    before, after = (numbers(one) | spelled_numbers(one) for one in (original, text))
+    in_words = spelled_numbers(text) - before - {"1"}  # "one" is often no quantity
+    keeps_none = bool(numbers(original)) and not after and _loses_numbers(original, text, any_notation=False)
+    return keeps_none or bool(in_words - _implied(original)) or _loses_numbers(text, original, any_notation=False)
+
+
+def _implied(text: str) -> set[str]:
+    """The numbers that words such as "twice" and "second" stand for."""
+    words = set(re.findall(r"[a-z]+", text.casefold()))
+    cardinals = re.sub(
+        _ORDINAL, lambda word: _CARDINALS.get(word[0]) or re.sub("ie$", "y", word[0][:-2]), text.casefold()
+    )
+    return spelled_numbers(cardinals) | {str(n) for word in words & _IMPLIED.keys() for n in _IMPLIED[word]}
 
 
 def _converted(text: str) -> set[str]:

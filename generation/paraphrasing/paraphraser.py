@@ -12,7 +12,7 @@ from generation.llm.chat import CallFailed, Expected, Message, Reply
 from generation.llm.model import LanguageModel
 from generation.paraphrasing.checks import CHECKS, find_fault
 from generation.paraphrasing.judging import read_judgement
-from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
+from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase, count_faults
 from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
 from generation.paraphrasing.supplied import Supplied
 from generation.problems.problem import Problem
@@ -20,7 +20,6 @@ from generation.tasks.variants import Variant, Variants
 
 log = logging.getLogger("parasolve")
 
-MOST_WARNINGS = 5  # in a batch, the rest are counted in its summary
 JUDGE_TRIES = 2
 _PREAMBLE = re.compile(
     r"\A(?:(?:sure|certainly|here is|here's)[^\n]{0,80}(?:paraphras|reword|rewrit|version)[^\n]{0,40}:\s*"
@@ -49,7 +48,7 @@ class Paraphraser:
     remembers: bool = True
     prompt: Callable[[str, Variant, Sequence[str]], list[Message]] = paraphrase_prompt
     _made: dict[tuple[str, str, str, int], Paraphrase] = field(default_factory=dict, init=False)
-    _dropped: int = field(default=0, init=False)
+    _dropped: list[Paraphrase] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         for variant in self.variants.values():
@@ -77,6 +76,7 @@ class Paraphraser:
                 found.append(Paraphrase(name, "", CALL_FAILED, str(failure)))
                 self.writer.note_failure(problem.id, name, failure)
             if self.remembers:
+                self._dropped += [found[-1]] * bool(found[-1].fault and key not in self._made)
                 self._made[key] = found[-1]
         return found
 
@@ -84,6 +84,16 @@ class Paraphraser:
         """The first paraphrase of each variant that has been asked for."""
         keys = ((problem.id, problem.text, name, 0) for name in self.variants)
         return [self._made[key] for key in keys if key in self._made]
+
+    def warn(self) -> None:
+        """Sums up the paraphrases that were dropped since it was last called."""
+        if dropped := self._dropped:
+            log.warning(
+                "%d paraphrases failed their checks and are left out: %s. By variant: %s. A variant's `checks` say "
+                "which apply to it.",
+                *(len(dropped), count_faults(one.fault for one in dropped), count_faults(one.type for one in dropped)),
+            )
+        self._dropped = []
 
     async def _make(self, problem: Problem, variant: Variant, before: Sequence[Paraphrase]) -> Paraphrase:
         if supplied := self.supplied.find(problem, variant.name, len(before)):
@@ -106,12 +116,6 @@ class Paraphraser:
         if supplied.source != "review" and not supplied.fault:
             fault = find_fault(problem.text, supplied.text, variant.checks)
             supplied = await self._judged(problem, variant, replace(supplied, fault=fault))
-        if supplied.fault and (self._dropped < MOST_WARNINGS or not self.remembers):
-            self._dropped += 1
-            log.warning(
-                "The supplied %s paraphrase of %s is dropped: %s. A variant's `checks` say which checks apply to it.",
-                *(variant.name, problem.id, supplied.fault),
-            )
         return supplied
 
     async def _judged(self, problem: Problem, variant: Variant, paraphrase: Paraphrase) -> Paraphrase:

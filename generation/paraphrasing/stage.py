@@ -1,17 +1,14 @@
 """Paraphrases a set of problems, and writes `paraphrases.jsonl`."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 
 from configs.errors import UserError
 from generation.llm.stages import Stages
 from generation.outputs import OutputFolder
-from generation.paraphrasing.paraphrase import Paraphrase, count_faults
+from generation.paraphrasing.paraphrase import Paraphrase
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.problems.problem import Problem
-
-log = logging.getLogger("parasolve")
 
 Entry = tuple[Problem, Paraphrase]
 
@@ -32,5 +29,3 @@ def paraphrase_all(stages: Stages, paraphraser: Paraphraser, problems: Sequence[
 def save_paraphrases(out: OutputFolder, entries: Sequence[Entry]) -> None:
     rows = (paraphrase.row(problem) for problem, paraphrase in entries)
     out.write_rows("paraphrases.jsonl", rows, f"{len(entries)} paraphrases")
-    if faults := [paraphrase.fault for _, paraphrase in entries if paraphrase.fault]:
-        log.warning("%d paraphrases failed their checks and are left out: %s.", len(faults), count_faults(faults))

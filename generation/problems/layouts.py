@@ -102,7 +102,9 @@ class Layout:
         found["answer"] = self._answer_column(row, is_filled)
         found["solution"] = row.column(*self._free(["solution"]))
         found["scores"] = row.column(*_SCORED_OPTIONS)
-        is_mapped = found["problem"] == self.mapped.get("problem")
+        is_mapped = found["problem"] == self.mapped.get("problem") or bool(
+            row.column("served.format")
+        )  # a server's log
         context = [] if is_mapped else [name for name in _CONTEXT if row.column(name) and name != found["problem"]]
         if len(self._option_columns) > 1 and row.column(*self._option_columns):
             options, found["choices"] = dict(zip(ascii_uppercase, self._option_columns, strict=False)), None

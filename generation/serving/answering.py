@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -107,7 +108,9 @@ class Answerer:
     ) -> Answer:
         attempt, fallback, spent = await self._begin(strategy, problem, earlier)
         if attempt is None:
-            strategy, attempt = self.original, await self.original.begin(problem, 0, earlier)
+            # No threshold was certified for the original, so under a goal its answer is handed over.
+            strategy = replace(self.original, threshold=None if strategy.threshold is None else math.inf)
+            attempt = await strategy.begin(problem, 0, earlier)
         assert isinstance(strategy.responder, LiveResponder)
         # A vote has no text until it is over, and text that has been sent cannot be refused.
         streams = len(attempt.questions) == 1 and self.settings.refusal is None

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from fastapi.responses import Response
 from pydantic import BaseModel, Field, ValidationError
 
+from configs.secrets import masked
 from generation.llm.chat import Reply, Usage
 
 TOOL_FIELDS = {"tools", "tool_choice", "parallel_tool_calls"}
@@ -19,7 +20,7 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
-        self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
+        self.body = {"error": {"message": masked(message), "type": kind, "param": param, "code": code}}
 
     def response(self) -> Response:
         return json_response(self.body, self.status, {"Retry-After": "1"} if self.status == 429 else None)

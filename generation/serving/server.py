@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import Any
 
 import uvicorn
 
@@ -17,7 +17,7 @@ from configs.schema import Config
 from configs.serving import Serve
 from generation.exports.adopting import as_measured, named_record
 from generation.planning import to_run
-from generation.problems.problem import Kind
+from generation.problems.loading import typed_problem
 from generation.runtime import Runtime
 from generation.serving.answering import PASSTHROUGH, Answerer
 from generation.serving.app import build_app
@@ -64,7 +64,7 @@ def serving(config: Config) -> Iterator[tuple[str, Future[None]]]:
 
 def _answerer(runtime: Runtime) -> Answerer:
     config, catalogue = runtime.config, runtime.catalogue()
-    kind = cast(Kind, "math" if config.data.kind in ("auto", "math") else "qa")
+    kind = typed_problem("?", config.data.kind).kind
     usual = catalogue.deployed(config.strategy or "original", kind)
     listed = {name: None if name == PASSTHROUGH else catalogue.deployed(name, kind) for name in config.serve.strategies}
     own_names = [usual.name, config.strategy or usual.name] * bool(listed)

@@ -17,7 +17,7 @@ from generation.tasks.variants import ORIGINAL
 
 @dataclass(frozen=True)
 class RecordedResponder:
-    """`roles` give only the name and the prices of each variant's model. With a `reference`, verdicts are not read."""
+    """`roles` give only the prices of each variant's model. With a `reference`, verdicts are not read."""
 
     log: AttemptLog
     checker: AnswerChecker
@@ -44,13 +44,16 @@ class RecordedResponder:
         if found.prediction is not None:
             answer = self.checker.reader.read_bare(problem, found.prediction)
         else:
-            answer = self.checker.read(problem, reply) if found.reply else None
+            # A reply that has a verdict needs no answer, so it is not counted among the unread.
+            read = self.checker.read if found.correct is None else self.checker.reader.read
+            answer = read(problem, reply) if found.reply else None
         tokens = found.prompt_tokens, found.completion_tokens
-        cost = Cost(Usage(*tokens, role.dollars(*tokens) if found.dollars is None else found.dollars), found.seconds)
-        verdict = None if self.reference else found.correct
-        return Response(
-            reply, answer, cost, recorded_verdict=verdict, verdict_only=not self.log.has_answers, model=role.model
+        cost = Cost(
+            Usage(*tokens, role.dollars(*tokens, found.cached_tokens) if found.dollars is None else found.dollars),
+            found.seconds,
         )
+        verdict = None if self.reference else found.correct
+        return Response(reply, answer, cost, recorded_verdict=verdict, verdict_only=not self.log.has_answers)
 
     def obstacle(self, name: Name, n: int) -> str | None:
         """Why the log cannot answer the strategy, if it cannot."""

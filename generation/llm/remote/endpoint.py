@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from configs.errors import UserError
 from configs.roles import Role
+from configs.secrets import masked
 from generation.llm.chat import LIMIT_FIELDS, CallFailed, Reply, Request, estimate_tokens
 from generation.llm.likelihood import VLLM_FIELDS, asks_likelihood, read_prompt_logprobs
 from generation.llm.remote.pacing import now
@@ -200,7 +201,7 @@ class Endpoint:
         """A server's words, made short and safe to log."""
         if len(self._key) > 6:  # servers echo a key that they reject; shorter ones are placeholders
             text = text.replace(self._key, "[key]")
-        return " ".join(text.split())[:300]
+        return " ".join(masked(text).split())[:300]
 
     def _no_likelihoods(self) -> UserError:
         return UserError(
