@@ -1,13 +1,13 @@
 """Replays real models' recorded outcomes through the real commands, beside simple peers.
 
-    python -m benchmarks.recorded [--parts selectors time samples labels false-claims] [--plot FILE]
+    python -m benchmarks.recorded [--parts selectors time samples labels goals] [--plot FILE]
 
 selectors     selector.train config=quick on each log, beside the best variant for each subject and a word router
 time          that run's time and memory, beside one plain pass of its encoder over the texts
 samples       adaptive_consistency beside a full vote and the Beta rule, over several orders of the samples
 labels        how few recorded attempts each label scheme needs
-false-claims  simulated: how often anything but the baseline is recommended where nothing is better
-encoder       a fully trained encoder on the first log. It is slow, so it runs only when it is named
+goals         the share that is answered under goal.max_error, on the first log
+encoder       config=finetune on the first log. It is slow, so it runs only when it is named
 
 The runs stay in --out, and a finished one is not repeated.
 """
@@ -24,7 +24,7 @@ from matplotlib.figure import Figure
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
-from benchmarks import false_claims, recorded_labels, recorded_samples
+from benchmarks import recorded_labels, recorded_samples
 from benchmarks.measuring import Measured, measure, parasolve
 from benchmarks.recorded_tables import Table, read_table
 
@@ -33,7 +33,7 @@ LOGS = {
     "gpt35": "gpt-3.5-turbo, five variants",
     "codex-nine-prompts": "code-davinci-002, nine near-equal prompts",
 }
-PARTS = ("selectors", "time", "samples", "labels", "false-claims")
+PARTS = ("selectors", "time", "samples", "labels", "goals")
 MARKERS = {
     "best_variant": "ks",
     "best for each subject": "C7v",
@@ -96,6 +96,10 @@ def show(results: dict[str, Any], others: dict[str, tuple[float, float]]) -> dic
     for row in results["rows"]:
         judged = [f"({100 * row['ci95'][0]:+.1f} to {100 * row['ci95'][1]:+.1f})", row["verdict"]]
         line(row["strategy"], row["accuracy"], row["tokens_per_problem"], *judged * (row is not baseline))
+        if found := row["probabilities"]:
+            print(
+                f"| … AUROC {found['auroc'] or 0:.3f}, calibration error {found['calibration_error']:.3f} | | | | | |"
+            )
     for name, figures in others.items():
         line(name, *figures)
     print("\n" + "\n".join(one["advice"] for one in results["recommendations"]), flush=True)
@@ -133,7 +137,16 @@ def timing(options: argparse.Namespace) -> None:
 
 def encoder(options: argparse.Namespace) -> None:
     print(f"\n{options.logs[0]}.csv, replayed, with {options.encoder} fully trained: {' '.join(options.settings)}\n")
-    show(results_of(options, options.logs[0], "encoder", *options.settings), {})
+    show(results_of(options, options.logs[0], "encoder", "config=finetune", *options.settings), {})
+
+
+def goals(options: argparse.Namespace) -> None:
+    for max_error in (0.05, 0.1):
+        print(f"\n{options.logs[0]}.csv, replayed, with goal.max_error={max_error}\n")
+        show(
+            results_of(options, options.logs[0], f"error-{max_error}", "config=quick", f"goal.max_error={max_error}"),
+            {},
+        )
 
 
 def first_lines(source: Path, count: int | None, folder: Path) -> Path:
@@ -153,7 +166,6 @@ def main() -> None:
     parser.add_argument("--settings", nargs="+", default=[], help="for the part `encoder`")
     parser.add_argument("--problems", type=int, help="use only so many of each file, to try the benchmark out")
     parser.add_argument("--seeds", type=int, default=4, help="shuffles of the samples, and repeats of each scheme")
-    parser.add_argument("--simulations", type=int, default=200, help="runs in each world with no effect")
     parser.add_argument("--out", type=Path, help="unset: a temporary folder")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
@@ -169,7 +181,7 @@ def main() -> None:
             "time": timing,
             "samples": recorded_samples.compare_rules,
             "labels": recorded_labels.compare_schemes,
-            "false-claims": false_claims.simulate,
+            "goals": goals,
             "encoder": encoder,
         }
         for part in options.parts:

@@ -8,13 +8,15 @@ import numpy as np
 
 from benchmarks.recorded_tables import read_table
 from configs.loading import load_config
-from evaluation.tuning import tune_route
-from evaluation.variant_effects import outcome_tables
+from evaluation.goals import Aim
+from evaluation.tuning import Tuner
+from generation.exports.record import ExportRecord
 from generation.label import label
 from generation.labelling.labeller import shuffled
+from generation.outcomes.labels import make_labels
 from generation.problems.loading import load_part
 from generation.runtime import Runtime
-from selector.quick import Lessons, QuickSelector
+from generation.selectors.linear import LinearSelector
 
 SHARES = (1 / 27, 1 / 9, 1 / 5, 1 / 3, 2 / 3, 1)  # of the log's attempts on the training problems
 # The scheme that spends the budget, the one that makes the targets, and how many variants a top_n label holds.
@@ -36,25 +38,22 @@ def compare_schemes(options: argparse.Namespace) -> None:
     test = read_table(options.test, log)
     with Runtime(config) as runtime:
         problems = runtime.accept(load_part(config.data, "train"), "data.train")
-        features = QuickSelector(options.encoder, variants=test.variants).features(
-            [*(problem.text for problem in problems), *test.texts]
-        )
-        row_of = {problem: row for row, problem in enumerate(problems)}
-        test_features = features.of_rows(len(problems) + np.arange(len(test.texts)))
-        complete = {one.problem: one for one in label(runtime, problems)}
+        config.model.name, config.model.max_length = options.encoder, 256
+        selector = LinearSelector.start(ExportRecord(), runtime.task.variants.names, config, None)
+        complete, row_of = label(runtime, problems), {problem: row for row, problem in enumerate(problems)}
+        selector._features(test.texts, keep=True)  # so that the encoder reads them once
 
         def accuracy(spending: str, scheme: str, picks: int, budget: int, seed: int) -> float:
             if spending == "advantage":
                 config.labels, config.seed = replace(config.labels, scheme=spending, max_calls=budget), seed
-                evidence = label(runtime, problems)
+                outcomes = label(runtime, problems)
             else:
-                evidence = [complete[one] for one in shuffled(problems, seed)[: budget // len(test.variants)]]
-            rows = np.array([row_of[one.problem] for one in evidence])
-            head, held_out = Lessons(evidence, features.of_rows(rows), scheme, picks, seed).fit()
-            scores = {id: list(own.values()) for id, own in held_out.items()}
-            policy = tune_route(outcome_tables(evidence, scores, first_trials=False))
-            orders = (policy.order(dict(zip(test.variants, row, strict=True))) for row in head.scores(test_features))
-            return 100 * test.of_picks(np.array([test.variants.index(order[0]) for order in orders]))[0]
+                outcomes = complete.of_rows(
+                    [row_of[one] for one in shuffled(problems, seed)[: budget // len(test.variants)]]
+                )
+            held_out = selector.fit(outcomes.problems, make_labels(outcomes, scheme, picks).targets, seed)
+            policy = Tuner(outcomes, held_out, Aim()).route()
+            return 100 * test.of_picks(policy.orders(test.variants, selector.predict(test.texts))[:, 0])[0]
 
         budgets = [round(share * len(problems) * len(test.variants)) for share in SHARES]
         print(f"\n{log.name}, replayed: the accuracy of route, in %, as a mean over {options.seeds} seeds\n")

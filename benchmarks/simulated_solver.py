@@ -1,4 +1,4 @@
-"""Solvers whose true chance of success is known, for the selection benchmark."""
+"""Solvers whose true chance of success is known, for benchmarks.validation_cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,6 @@ class World:
             self.random.normal(0, kind.overall, len(CODES))
             + self.random.normal(0, kind.by_group, (groups.max() + 1, len(CODES)))[groups]
         )
-        self.learnable = self._effects.copy()
         self._effects += self.random.normal(0, kind.luck, shape)
 
     def original(self, rows: NDArray[np.intp]) -> Array:

@@ -6,7 +6,6 @@ Each contender has its own process, the same texts, and the same precision unles
 """
 
 import argparse
-import random
 import sys
 import tempfile
 import time
@@ -14,19 +13,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
-from generation.labelling.evidence import Evidence
 from lightning import Trainer
 
 from benchmarks.measuring import MATH, measure
 from configs.loading import load_config
+from generation.outcomes.table import Outcomes
 from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from generation.selectors.base import load_selector
+from generation.selectors.network import NetworkSelector
 from selector.data import SelectorData
-from selector.module import DEFAULT_ENCODER, SelectorModule
-from tests.worlds import CODES, HAN
+from selector.module import SelectorModule
+from tests.worlds import HAN
 
 BATCH = 16
 ON_GPU = torch.cuda.is_available()
@@ -34,8 +35,9 @@ Work = Callable[[], object]
 
 
 def our_training(module: SelectorModule, problems: list[Problem], folder: str, precision: str = "32-true") -> Work:
-    evidence = [Evidence(problem, HAN, given=random.sample(CODES, 5)) for problem in problems]
-    data = SelectorData(load_config("labels.holdout=0"), module.tokenizer, lambda: evidence)
+    outcomes = Outcomes.unknown(problems, HAN, 1)
+    outcomes.cells["correct"] = np.random.default_rng(0).integers(2, size=outcomes.cells.shape)
+    data = SelectorData(load_config("labels.holdout=0"), module.tokenizer, lambda: outcomes)
     quiet: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     trainer = Trainer(max_epochs=1, limit_val_batches=0, devices=1, precision=precision, **quiet)  # type: ignore[arg-type]
     return lambda: trainer.fit(module, data)
@@ -85,10 +87,9 @@ CONTENDERS: dict[str, dict[str, Callable[..., Work]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--math", default=MATH)
-    parser.add_argument("--model", default=DEFAULT_ENCODER)
+    parser.add_argument("--model", default=NetworkSelector.default_model)
     parser.add_argument("--problems", type=int, default=128)
     parser.add_argument("--only", choices=list(CONTENDERS))
-    parser.add_argument("--first", type=int, help="run only the first so many rows of each job")
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.contender:
@@ -100,13 +101,22 @@ def main() -> None:
             print(f"\n{time.monotonic() - started}", torch.cuda.max_memory_allocated() if ON_GPU else 0)
         return
     for job in [options.only] if options.only else CONTENDERS:
-        ours = None
-        for name in list(CONTENDERS[job])[: options.first]:
-            run = measure([sys.executable, "-m", "benchmarks.speed", *sys.argv[1:], "--only", job, "--contender", name])
-            seconds, on_gpu = map(float, run.output.split()[-2:])
-            ours = ours or seconds
-            memory = f"{on_gpu / 1e6 or run.megabytes:,.0f} MB"
-            print(f"{job}: {name}: {seconds:.1f} s, {seconds / ours:.2f} times ours, {memory}", flush=True)
+        compare(job, lambda name, job=job: _timed(job, name))
+
+
+def _timed(job: str, name: str) -> tuple[float, float]:
+    """The seconds and megabytes of one contender, in a process of its own."""
+    run = measure([sys.executable, "-m", "benchmarks.speed", *sys.argv[1:], "--only", job, "--contender", name])
+    seconds, on_gpu = map(float, run.output.split()[-2:])
+    return seconds, on_gpu / 1e6 or run.megabytes
+
+
+def compare(job: str, timed: Callable[[str], tuple[float, float]]) -> None:
+    ours = None
+    for name in CONTENDERS[job]:
+        seconds, megabytes = timed(name)
+        ours = ours or seconds
+        print(f"{job}: {name}: {seconds:.1f} s, {seconds / ours:.2f} times ours, {megabytes:,.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.measuring import MATH
-from benchmarks.selection import ENCODER, REPORTED
-from benchmarks.simulated_solver import World
+from benchmarks.simulated_solver import Kind, World
 from configs.loading import load_config
 from generation.llm.costs.meter import Meter
 from generation.problems.loading import load_problems
@@ -22,11 +21,13 @@ from selector import train
 from tests.simulated import Simulator
 from tests.worlds import CODES
 
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 def main() -> None:
     problems = load_problems(MATH, "train")
     world, rows = (
-        World(REPORTED["preference by subject"], problems, 0),
+        World(Kind(overall=0.2, by_group=0.5), problems, 0),
         {one.text: row for row, one in enumerate(problems)},
     )
     alone = world.alone()

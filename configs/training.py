@@ -9,6 +9,7 @@ from configs.settings import setting
 class Model:
     name: str | None = setting(None, "the model to train, or an earlier export to start from; unset: the command's own")
     head: str = setting("network", "a selector's kind: network, which is fully trained, or config=quick's linear")
+    mean_pooling: bool = setting(False, "a BERT selector reads the mean of a text's tokens, and not the first token")
     max_length: int = setting(512, "the most tokens of input", low=8)
 
 

@@ -33,7 +33,7 @@ ABOUT = {
 def record_results(record: ExportRecord, results: Results, chosen: Recommendation | None = None) -> None:
     """`chosen` says which table is meant, where there are several."""
     chosen = chosen or next(iter(results.recommendations), None)
-    record.finding = " ".join([*results.warnings, results.finding, *results.notes])
+    record.finding = " ".join([*results.warnings, results.finding, *results.overlap, *results.notes])
     record.results = [
         asdict(row) for row in (results.tables()[chosen.solver, chosen.benchmark] if chosen else results.rows)
     ]

@@ -32,7 +32,7 @@ from generation.outcomes.labels import rank_variants
 from generation.outcomes.table import Outcomes
 from generation.planning import to_run
 from generation.problems.loading import load_part, reading_once, source_of
-from generation.problems.parts import Splits, load_parts, report_overlap, unrelated
+from generation.problems.parts import Splits, load_parts, overlapping, report_overlap, unrelated
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.catalogue import Catalogue, Ranking
@@ -135,6 +135,7 @@ def _run(
         choosing = unrelated(list(dict.fromkeys([*validation, *(tried if is_free else ())])), certifying)
         held_out = HeldOut(choosing, certifying)
         for label, problems in zip(labels, tests, strict=True):
+            experiment.overlapping |= overlapping(() if problems is tried else tried, problems)
             own = copy(catalogue)  # it gets thresholds of its own
             experiment.run(own, names, label, problems, held_out)
             measured[catalogue.solver_name, label] = own, role, problems

@@ -21,7 +21,7 @@ from generation.exports.record import public_name
 from generation.llm.cache import digest
 from generation.llm.stages import Stages
 from generation.problems.loading import source_of
-from generation.problems.parts import Splits, overlap_notes, share_of, units_of
+from generation.problems.parts import Splits, overlapping, share_of, units_of
 from generation.problems.problem import Kind, Problem
 from generation.strategies.catalogue import Catalogue
 from generation.strategies.names import Name
@@ -108,6 +108,7 @@ class Experiment(AbstractContextManager["Experiment"]):
         self.recommendations: list[Recommendation] = []
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self.overlapping: set[Problem] = set()  # test problems that are like a training problem
         self.variants: list[VariantEffect] = []
 
     def __exit__(self, *_: object) -> None:
@@ -147,7 +148,8 @@ class Experiment(AbstractContextManager["Experiment"]):
     def run_on_parts(self, catalogue: Catalogue, names: Sequence[Name], parts: Splits, held_out: HeldOut) -> None:
         """Tests a model that was just trained on these parts."""
         source = source_of(self.config.data, "test")
-        self.notes += [SAMPLE_NOTE] * (source == "sample") + overlap_notes(parts.train, parts.test)
+        self.notes += [SAMPLE_NOTE] * (source == "sample")
+        self.overlapping |= overlapping(parts.train, parts.test)
         if any(name.uses_ranking for name in names):
             self.notes.append(catalogue.describe_ranking())
         self.run(catalogue, names, public_name(source or "held-out problems"), parts.test, held_out)
@@ -186,10 +188,10 @@ class Experiment(AbstractContextManager["Experiment"]):
         return certificates
 
     def attempt_rows(self) -> Iterator[dict[str, Any]]:
-        return self._spool.rows(self.measured)
+        return self._spool.rows(self.measured, self.overlapping)
 
     def results(self) -> Results:
-        rows, comparisons = summarise(self.measured)
+        rows, comparisons = summarise(self.measured, self.overlapping)
         config, baselines = self.config, [one for one in self.measured if one.is_baseline]
         is_agreement = any(attempt.stand_in for one in baselines for attempt in one.graded)
         warnings = warnings_on(rows, self.measured, config)
@@ -201,6 +203,12 @@ class Experiment(AbstractContextManager["Experiment"]):
             recommendations=self.recommendations,
             warnings=list(dict.fromkeys([*warnings, *self.warnings, *self._stages.models.meter.warnings])),
             notes=[*notes_on(rows, self.measured, config), *self.notes],
+            overlap=[
+                f"{row.overlapping:,} of {row.problems:,} test problems are the same as a training problem, nearly the "
+                "same, or in a group with one. The results may be flattered."
+                for row in rows
+                if row.is_baseline and row.overlapping
+            ],
             variants=self.variants,
             measure="agreement" if is_agreement else "accuracy",
             replayed=config.data.attempts is not None,

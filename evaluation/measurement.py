@@ -123,7 +123,7 @@ class AttemptSpool:
         self._file.write(json_line(attempt.row()).encode(errors="backslashreplace") + b"\n")
         attempt.drop_reply_texts()
 
-    def rows(self, outcomes: Sequence[Measurement]) -> Iterator[dict[str, Any]]:
+    def rows(self, outcomes: Sequence[Measurement], overlapping: set[Problem]) -> Iterator[dict[str, Any]]:
         for outcome in outcomes:
             for attempt in (attempt for runs in outcome.attempts for attempt in runs):
                 self._file.seek(self._places[id(attempt)][1])
@@ -143,6 +143,7 @@ class AttemptSpool:
                     **loads(self._file.readline()),
                     "correct": attempt.correct,
                     "leaked": attempt.leaked,
+                    "overlaps": problem in overlapping,
                 }
 
     def close(self) -> None:

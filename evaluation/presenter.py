@@ -16,7 +16,7 @@ def blocks(results: Results) -> Iterator[Block]:
         yield table_cells(rows, results.measure)
         yield from (f"{row.strategy}: {'; '.join(said)}." for row in rows if (said := remarks(row)))
         yield from (rivalry(one) for one in results.comparisons if (one.solver, one.benchmark) == key)
-    yield from results.notes
+    yield from (*results.overlap, *results.notes)
     yield from drift_in_words(results)
     yield f"\n{results.finding}"
     for chosen in results.recommendations:

@@ -104,6 +104,8 @@ class ResultRow(Comparison):
     by_confidence: list[ConfidenceLevel]
     picks: dict[str, float]  # the share of attempts that showed the solver each variant
     against_voting: AgainstVoting | None = None
+    overlapping: int = 0  # its problems that are like a training problem
+    delta_without_overlap: float | None = None
     units: float = 0.0  # how many independent problems its problems are worth
     abstained: float = 0.0  # the share of its answers that were handed over
     probabilities: Probabilities | None = None
@@ -201,6 +203,7 @@ class Results:
     notes: list[str] = field(default_factory=list)
     variants: list[VariantEffect] = field(default_factory=list)  # the most helpful first
     training: TrainingSummary | None = None
+    overlap: list[str] = field(default_factory=list)  # with the training problems, in sentences
     drift: list[Drift] = field(default_factory=list)
     measure: str = "accuracy"  # or agreement, where a reference stands in for the gold
     replayed: bool = False  # the attempts come from a log, and no model was called

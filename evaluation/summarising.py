@@ -1,7 +1,7 @@
 """Turns outcomes into rows of figures, and into comparisons with verdicts."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -14,6 +14,7 @@ from evaluation.goals import effective_size
 from evaluation.measurement import Measurement
 from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, Probabilities, ResultRow
 from evaluation.statistics import Difference, Scores, mean_of, problem_means
+from generation.problems.problem import Problem
 from generation.strategies.attempt import Attempt
 from generation.strategies.voting import choose
 
@@ -21,7 +22,9 @@ ABOUT_THE_SAME = 1.6  # the most by which one cost may be a multiple of another 
 HINDSIGHT_FLAG = "hindsight bound"  # as programs that read results.json know it
 
 
-def summarise(outcomes: Sequence[Measurement]) -> tuple[list[ResultRow], list[Comparison]]:
+def summarise(
+    outcomes: Sequence[Measurement], overlapping: Collection[Problem] = ()
+) -> tuple[list[ResultRow], list[Comparison]]:
     """A row for each outcome, against its baseline, and the comparisons with its other rivals."""
     pairs = [(one, other) for one in outcomes for other in outcomes if _is_compared(one, other)]
     differences = [difference_of(one, one.scores - other.scores) for one, other in pairs]
@@ -34,6 +37,11 @@ def summarise(outcomes: Sequence[Measurement]) -> tuple[list[ResultRow], list[Co
         if other.is_baseline:
             voting = _against_voting(one, [vote for vote in outcomes if _same_table(one, vote)])
             rows.append(ResultRow(**vars(comparison), **_figures(one, other), against_voting=voting))
+            apart = np.array([problem not in overlapping for problem in one.problems])
+            rows[-1].overlapping, rows[-1].delta_without_overlap = (
+                int((~apart).sum()),
+                mean_of((one.scores - other.scores)[apart]),
+            )
         else:
             comparisons.append(comparison)
     return rows, comparisons

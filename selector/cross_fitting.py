@@ -11,7 +11,7 @@ from evaluation.experiment import Experiment
 from evaluation.measurement import Measurement, pooled
 from generation.exports.record import ExportRecord, public_name
 from generation.outcomes.table import Array, Outcomes
-from generation.problems.parts import overlap_notes, report_overlap
+from generation.problems.parts import overlapping
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.selectors.base import FOLDS, Selector, folds_of
@@ -43,9 +43,8 @@ class CrossFitted(Experiment):
             fit(outcomes.of_rows(others), record)
             scores = known_scores(outcomes, held_out_scores(selector, outcomes, own), record)
             self._folds.append((runtime.catalogue(selector=scores), outcomes.of_rows(own).problems))
-        rest, first = (outcomes.of_rows(rows).problems for rows in folds[0])
-        report_overlap("the other folds", rest, "the first fold", first)
-        self.notes += [NOTE, *(f"In the first fold, {note}" for note in overlap_notes(rest, first))]
+            self.overlapping |= overlapping(outcomes.of_rows(others).problems, outcomes.of_rows(own).problems)
+        self.notes.append(NOTE)
 
     def _test(
         self, stage: str, catalogue: Catalogue, names: Sequence[Name], benchmark: str, problems: Sequence[Problem]

@@ -22,6 +22,7 @@ from generation.selectors.base import load_selector
 from generation.selectors.network import NetworkSelector, earlier_selector, name_outputs
 from generation.tasks.variants import read_variants
 from selector.data import SelectorData
+from selector.pooling import pool_by_mean
 from selector.validation import held_out_scores, tune
 
 CONTRAST_WEIGHT = 8.0
@@ -66,6 +67,7 @@ class SelectorModule(ExportableModule):
         variants: Sequence[str] | None = None,
         head_lr: float | None = None,
         warmup: float | None = None,
+        mean_pooling: bool = False,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -83,6 +85,8 @@ class SelectorModule(ExportableModule):
         # Mixed precision keeps its master weights in float32.
         options = {"ignore_mismatched_sizes": True, "dtype": torch.float32, **name_outputs(variants)}
         self.model = load_pretrained(loader, name, **options).train()
+        if self.hparams["mean_pooling"]:
+            pool_by_mean(self.model)
         earlier, self._new_outputs = earlier_selector(name), list(range(len(variants)))
         if earlier and earlier.record.head == self.record.head:
             head, theirs = self._head, _last_layer(load_pretrained(loader, name, dtype=torch.float32))
@@ -120,7 +124,7 @@ class SelectorModule(ExportableModule):
         if self.hparams["head_lr"] is None:
             return super().parameter_groups()
         head = set(self._head.parameters())
-        others = [parameter for parameter in self.parameters() if parameter not in head]
+        others = [parameter for parameter in self.parameters() if parameter.requires_grad and parameter not in head]
         return [{"params": others}, {"params": list(self._head.parameters()), "lr": self.hparams["head_lr"]}]
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:

@@ -140,8 +140,12 @@ def _fit_network(
 ) -> SelectorData | None:
     """Has Lightning train the network, and exports the best checkpoint. Ranks above 0 get None."""
     config, by_solver = training.config, training.config.validation.monitor == "accuracy"
-    options = {"variants": list(training.runtime.task.variants), "head_lr": config.optim.head_lr}
-    module = training.new_module(SelectorModule, config.model.name or "", parts, warmup=config.optim.warmup, **options)
+    options = {
+        "head_lr": config.optim.head_lr,
+        "warmup": config.optim.warmup,
+        "mean_pooling": config.model.mean_pooling,
+    }
+    module = training.new_module(SelectorModule, config.model.name or "", parts, **options)
     held_out_first = set(parts.val) & set(parts.train)
     data = SelectorData(config, module.tokenizer, labelled, parts.val if by_solver else [], record, held_out_first)
     best = training.fit(module, data, [selector_accuracy(training.runtime, data)] if by_solver else [])

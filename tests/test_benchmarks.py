@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.conftest import ROOT, SHARED_DATA
+from tests.worlds import make_problems
 
 # For each benchmark: its small arguments, and what it must print.
 SMALL = {
@@ -17,7 +18,6 @@ SMALL = {
     "throughput": (["--calls=39"], r": 39 calls, "),
     "scale": (["--problems=10"], r"10, .*: 510 calls(?s:.*)10, .*: 0 calls"),
     "serving": (["--seconds=0.3", "--requests=3"], r"ms through the server(?s:.*)failing: \{'its own answer': \d+\}"),
-    "selection": (["--problems=150", "--seeds=1"], r"\(simulated\)(?s:.*)\nadvantage +\d\d\.\d\d "),
     "recorded": (
         ["--parts", "selectors", "--logs=gpt35", "--problems=150", "--encoder=ENCODER"],
         r"\| best_variant \| [6-9]\d\.\d\d \| \+0\.00(?s:.*)\| cascade \| [6-9]\d",
@@ -35,16 +35,19 @@ SMALL = {
         ],
         r"2 validations: the cache saved [4-8] of 8 calls",
     ),
-    "speed": (
-        ["--problems=4", "--model=ENCODER", "--only=train", "--first=1"],
-        r"train: .* 1\.00 times ours",
-    ),
+    "simulated": (["--runs=1", "--largest=300"], r"(?s)Nothing is better.*\| 1 \|.*Error.*Loss"),
+    "router": (["--problems=60", "--encoder=ENCODER"], r"word router(?s:.*)counted apart: the same"),
 }
 
 
 def test_every_benchmark_that_the_results_cite_is_run_here():
-    """The exception waits for minutes by design. test_pacing.py and test_budget.py meet its servers."""
-    assert set(re.findall(r"-m benchmarks\.(\w+)", (ROOT / "docs" / "results.md").read_text())) == {*SMALL, "faults"}
+    """`faults` waits for minutes by design, `wordings` needs a real solver, and `speed` has a test of its own."""
+    assert set(re.findall(r"-m benchmarks\.(\w+)", (ROOT / "docs" / "results.md").read_text())) == {
+        *SMALL,
+        "faults",
+        "speed",
+        "wordings",
+    }
 
 
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs ../shared/data")
@@ -59,3 +62,19 @@ def test_a_benchmark_runs_when_small(name, encoder, monkeypatch, capsys):
     importlib.import_module(f"benchmarks.{name}").main()
     printed = capsys.readouterr().out
     assert re.search(expected, printed), printed
+
+
+def test_the_speed_benchmark_runs_every_contender_and_divides_by_our_time(encoder, tmp_path, capsys):
+    from benchmarks import speed
+    from selector.module import SelectorModule
+
+    def timed(name):
+        module, before = SelectorModule(str(encoder)), SelectorModule(str(encoder)).model.base_model.state_dict()
+        speed.CONTENDERS["train"][name](module, make_problems(4), str(tmp_path))()
+        after = module.model.base_model.state_dict()
+        assert any(not after[key].equal(before[key]) for key in before), f"{name} trained nothing"
+        return next(times), 1
+
+    times = iter([2, 1, 5, 8])
+    speed.compare("train", timed)
+    assert re.findall(r"(\S+) times ours", capsys.readouterr().out) == ["1.00", "0.50", "2.50", "4.00"]

@@ -8,6 +8,7 @@ from generation.problems.problem import Problem
 
 USUAL = REWORDING_CHECKS
 VALUES = ("changed", "unsolved", "asks", "figures", "values")
+REDUCED = ("changed", "unsolved", "asks", "figures", "no_new_numbers")
 PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
 
 
@@ -42,6 +43,13 @@ PEARS = "Mia has 1,200 pears and sells 2 of them. How many are left?"
         ("How far at 60 miles an hour in 3 hours?", "How far at some miles an hour in 3 hours?", USUAL, "numbers_lost"),
         ("What is 25% of 48?", "What is a quarter of 48?", USUAL, None),
         ("What is 25% of 48?", "What is half of 48?", USUAL, "numbers_lost"),
+        ("Al came 2nd of 21. How many were behind?", "Al was second of twenty-one. How many trailed?", USUAL, None),
+        ("On his 40th or 21st day, what?", "On his fortieth or twenty-first day, what?", USUAL, None),
+        ("Al came 2nd of 21. How many were behind?", "Al was fourth of 21. How many trailed?", USUAL, "numbers_lost"),
+        (PEARS + " She has 9 hats.", "1,200 pears, two sold. How many left?", REDUCED, None),
+        (PEARS, "1,300 pears, 2 sold. How many left?", REDUCED, "numbers_changed"),
+        (PEARS, "1,200 pears, three sold. How many left?", REDUCED, "numbers_changed"),
+        (PEARS, "Some pears are sold. How many are left?", REDUCED, "numbers_changed"),
         ("Find the slope through (3,250).", "What is the slope through (3, 250)?", USUAL, None),
     ],
 )

@@ -1,23 +1,15 @@
-"""Advantage labels, the cautious selector, the recommendation and the pilot, on simulated solvers."""
+"""Advantage labels, the calibrated selector, the recommendation and the pilot, on simulated solvers."""
 
 import json
 
 import numpy as np
 import pytest
-import torch
-from generation.labelling.evidence import Evidence
-from generation.labelling.labels import make_label
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy.special import expit
-from selector.calibration import calibrate
 
-from evaluation import type_effects
 from generation.labelling.spending import PROBE, spend
-from generation.selectors.base import load_selector
-from generation.strategies.context import best_types
-from tests.test_selector import curve, share_of_helpful_types
-from tests.worlds import CODES, HAN, make_problems, read_jsonl
+from generation.outcomes.labels import make_labels
+from generation.outcomes.table import Outcomes
+from tests.test_selector import share_of_helpful_types
+from tests.worlds import HAN, counted, make_problems, read_jsonl
 
 ADVANTAGE = ("labels.scheme=advantage", "labels.holdout=0.2", "optim.lr=5e-3", "trainer.max_epochs=8", "runs=2")
 
@@ -26,30 +18,27 @@ def record_of(project):
     return json.loads((project.out / "export" / "parasolve.json").read_text())
 
 
-def test_targets_are_soft_and_weighted_by_the_evidence():
-    [problem] = make_problems(1)
-    label = make_label(Evidence(problem, HAN, {"MET": 2, "TR": 0}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
-    assert (label.types, label.targets[:3], label.weights[:3]) == (["MET"], [0.75, 0.25, 0.5], [2, 1, 0])
-    always = make_label(Evidence(problem, HAN, {"MET": 2, "TR": 1}, {"MET": 2, "TR": 1}), "advantage", 5, CODES)
-    assert set(always.targets) == {0.5}
-    assert max(always.weights) < 0.2
+def test_targets_are_rates_and_the_labels_are_the_variants_above_their_mean():
+    labels = make_labels(counted({"MET": 3, "TR": 1}, {"MET": 3, "TR": 3}), "advantage", 5)
+    assert labels.targets[0, :3] == pytest.approx([1, 1 / 3, np.nan], nan_ok=True)
+    assert labels.helpful.sum(axis=1).tolist() == [1, 0]
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.integers(12, 1500), st.integers(1, 3), st.randoms(note_method_calls=False, use_true_random=True))
 def test_spending_keeps_to_the_budget_and_repeats_no_call(budget, trials, luck):
-    evidence, calls = [Evidence(problem, HAN) for problem in make_problems(30)], []
+    outcomes, calls = Outcomes.unknown(make_problems(30), HAN, trials), []
 
     def run(jobs):
-        for one, codes, trial in jobs:
+        for row, codes, [trial], _ in jobs:
             for code in codes:
-                calls.append((one.problem.id, code, trial))
-                one.add(code, one.problem.level == "1" and luck.random() < 0.5)
+                calls.append((row, code, trial))
+                outcomes.cells["correct"][row, HAN.names.index(code), trial] = row % 2 and luck.random() < 0.5
 
-    spend(evidence, run, budget, trials)
+    spend(outcomes, run, budget)
     assert len(set(calls)) == len(calls)
     assert min(budget - 11, 30 * 12) <= len(calls) <= budget
-    assert all(one.trials for one in evidence) or not any(trial for *_, trial in calls), "problems before trials"
+    assert outcomes.trials().any(axis=1).all() or not any(trial for *_, trial in calls), "problems before trials"
 
 
 def test_a_problem_that_is_always_solved_is_left_early_with_its_paraphrases(project):
@@ -71,16 +60,6 @@ def test_a_rerun_on_a_budget_makes_no_call_and_a_dry_run_bounds_it(project, caps
     assert not (project.out / "previous").exists()
 
 
-def test_calibration_trusts_signal_and_not_noise():
-    generator = torch.Generator().manual_seed(0)
-    truth, noise, other = torch.randn(3, 2000, 12, generator=generator)
-    targets, weights = 0.5 + 0.025 * truth + 0.2 * noise, torch.ones(2000, 12)
-    assert calibrate(0.1 * truth, targets, weights).trust == pytest.approx(1, abs=0.15)
-    assert calibrate(0.4 * truth, targets, weights).trust == pytest.approx(0.25, abs=0.05)
-    assert calibrate(0.1 * other, targets, weights).trust < 0.05
-    assert calibrate(torch.zeros(2000, 12), targets, weights).trust == 0
-
-
 def test_with_a_real_preference_the_selector_is_recommended(training, capsys):
     training.add("train", 150)
     training.add("val", 30)
@@ -92,16 +71,16 @@ def test_with_a_real_preference_the_selector_is_recommended(training, capsys):
     assert "Use selector" in (training.out / "export" / "README.md").read_text()
 
 
-def test_with_one_preference_for_all_it_keeps_to_the_fixed_list(training):
+def test_with_one_preference_for_all_it_keeps_to_the_fixed_list(training, capsys):
     good = {"TR", "SM", "OS", "CR", "IS"}
     training.server.chance = lambda problem, codes: 0.2 + 0.13 * len(good & set(codes)) * (5 if len(codes) == 1 else 1)
     training.add("train", 100)
     unseen = training.add("test", 60)
     training.run("selector.train", *ADVANTAGE)
-    scores = load_selector(str(training.out / "export")).scores([problem.text for problem in unseen])
-    assert all(set(best_types(row, 5)) == good for row in scores)
     assert record_of(training)["recommendation"] == "top_n"
-    assert min(curve(training.out, "val/accuracy").values()) == max(curve(training.out, "val/accuracy_top_n").values())
+    capsys.readouterr()
+    training.run("selector.predict")
+    assert [set(row["types"]) for row in read_jsonl(capsys.readouterr().out)] == [good] * len(unseen)
 
 
 def test_where_paraphrases_gain_nothing_it_picks_none(training, capsys):

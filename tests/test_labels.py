@@ -1,33 +1,31 @@
 import pytest
 
 from configs.errors import UserError
-from generation.labelling.evidence import Evidence, rank_variants
-from generation.labelling.files import read_labels
-from generation.labelling.labels import make_label
+from generation.labelling.files import label_rows, read_labels
+from generation.outcomes.labels import make_labels, rank_variants
 from generation.problems.problem import Problem
-from tests.worlds import CODES, HAN, HELPFUL, read_jsonl, write_jsonl
+from tests.worlds import CODES, HAN, HELPFUL, counted, read_jsonl, write_jsonl
 
 PROBLEM = Problem("p", "What is 2 + 3?", ("5",))
 
 
-def evidence(**correct):
-    return Evidence(PROBLEM, HAN, correct, dict.fromkeys(correct, 3))
+def named(flags):
+    return {code for code, flag in zip(CODES, flags, strict=True) if flag}
 
 
 def test_top_n_breaks_ties_by_overall_rank():
-    one = evidence(original=1, MET=1, TR=3, TW=1, IS=1, SBS=0)
-    assert make_label(one, "top_n", 3, ["SBS", "IS", "TW", "MET", "TR"]).types == ["TR", "IS", "TW"]
+    own, other = {"original": 1, "MET": 1, "TR": 3, "TW": 1, "IS": 1, "SBS": 0}, {"MET": 0, "TW": 2, "IS": 3}
+    assert named(make_labels(counted(own, other), "top_n", 3).helpful[0]) == {"TR", "IS", "TW"}
 
 
 def test_improved_takes_only_types_that_beat_the_original():
-    label = make_label(evidence(original=1, MET=1, TR=2, TW=0), "improved", 5, CODES)
-    assert label.types == ["TR"]
-    assert label.weights == [1.0] * 3 + [0.0] * 9, "a type that was never tried is unknown, not unhelpful"
+    labels = make_labels(counted({"original": 1, "MET": 1, "TR": 2, "TW": 0}), "improved", 5)
+    assert named(labels.helpful[0]) == {"TR"}
+    assert named(labels.targets[0] >= 0) == {"MET", "TR", "TW"}, "a type that was never tried is unknown, not unhelpful"
 
 
 def test_a_type_gains_no_rank_by_missing_the_hard_problems():
-    easy, hard = evidence(MET=3, TR=3, MR=2), evidence(MET=1, TR=0)
-    assert rank_variants([easy, hard])[:3] == ["MET", "TR", "MR"]
+    assert rank_variants(counted({"MET": 3, "TR": 3, "MR": 2}, {"MET": 1, "TR": 0}))[:3] == ["MET", "TR", "MR"]
 
 
 def test_labels_follow_the_solver_and_a_new_scheme_costs_no_call(project):
@@ -62,8 +60,9 @@ def test_our_own_files_can_be_passed_back_in(project):
 
 @pytest.mark.parametrize("cell", [["tr", "SBS"], "TR; SBS", [0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0]])
 def test_labels_from_elsewhere_take_several_forms(tmp_path, cell):
-    [one] = read_labels(write_jsonl(tmp_path / "labels.jsonl", [{"ID": "p", "Labels": cell}]), [PROBLEM], HAN)
-    assert (one.problem, one.given) == (PROBLEM, ["TR", "SBS"])
+    rows = label_rows(write_jsonl(tmp_path / "labels.jsonl", [{"ID": "p", "Labels": cell}]))
+    outcomes = read_labels(rows, [PROBLEM], HAN)
+    assert (outcomes.problems, named(make_labels(outcomes, "top_n", 5).helpful[0])) == ([PROBLEM], {"TR", "SBS"})
 
 
 @pytest.mark.parametrize(
@@ -77,7 +76,7 @@ def test_labels_from_elsewhere_take_several_forms(tmp_path, cell):
 )
 def test_a_bad_label_is_named(tmp_path, row, message):
     with pytest.raises(UserError, match=message):
-        read_labels(write_jsonl(tmp_path / "labels.jsonl", [row]), [PROBLEM], HAN)
+        read_labels(label_rows(write_jsonl(tmp_path / "labels.jsonl", [row])), [PROBLEM], HAN)
 
 
 def test_overlap_with_the_test_problems_is_reported(project, caplog):

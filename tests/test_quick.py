@@ -5,11 +5,12 @@ import random
 
 import pytest
 import torch
-from generation.strategies.linear_head import HEAD_FILE
 from transformers import AutoModel
 
 from configs.errors import UserError
+from generation import selectors
 from generation.selectors.base import load_selector
+from generation.selectors.linear.head import HEAD_FILE
 from selector.module import SelectorModule
 from tests.worlds import read_jsonl, write_jsonl
 
@@ -159,3 +160,58 @@ def test_a_network_takes_an_earlier_exports_outputs_by_name(encoder, tmp_path):
     later = SelectorModule(str(tmp_path / "export"), variants=["c", "new", "a", "b"])
     inputs = {"input_ids": torch.tensor([[2, 5, 6, 3]])}
     assert torch.allclose(later.eval()(inputs)[:, [2, 3, 0]], earlier.eval()(inputs), atol=1e-6)
+
+
+BY_FIRST_WORDS = """
+import json
+
+import numpy as np
+
+from generation.selectors.base import Selector
+
+
+class ByTopic(Selector):
+    def learn(self, texts, targets):
+        topics = np.array([text.split()[2] for text in texts])
+        self.means = {str(topic): np.nanmean(targets[topics == topic], axis=0).tolist() for topic in set(topics)}
+
+    def predict(self, texts):
+        return np.array([self.means[text.split()[2]] for text in texts])
+
+    def save(self, folder):
+        (folder / "means.json").write_text(json.dumps([self.variants, self.means]))
+
+    @classmethod
+    def load(cls, folder, record, device):
+        variants, means = json.loads((folder / "means.json").read_text())
+        selector = cls(record, variants)
+        selector.means = means
+        return selector
+"""
+
+
+def test_a_new_kind_of_selector_is_one_file(project, encoder, monkeypatch):
+    add_log(project, encoder, 150)
+    with pytest.raises(UserError, match="no kind of selector"):
+        project.run("selector.train", "model.head=by_topic")
+    (project.folder / "by_topic.py").write_text(BY_FIRST_WORDS)
+    monkeypatch.setattr("generation.selectors.__path__", [*selectors.__path__, str(project.folder)])
+    project.run("selector.train", "model.head=by_topic", "model.name=null", "cross_fit=true")
+    assert results_of(project.out)[1]["route"]["verdict"] == "better"
+    assert first_picks(project.out) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("column", ["choices", "context"])
+def test_the_selector_reads_the_options_and_the_prompts_columns(project, encoder, column):
+    add_log(project, encoder, 150, 45)
+    for part in ("train", "test"):
+        rows = read_jsonl(path := project.folder / f"p-{part}.jsonl")
+        for row in rows:
+            topic = row["problem"].split()[2]
+            row |= {"choices": ["7", topic], "answer": "A"} if column == "choices" else {"notes": topic}
+            row["problem"] = row["problem"].replace(topic, "things")
+        write_jsonl(path, rows)
+    attempts = read_jsonl(log := project.folder / "p-log.jsonl")
+    write_jsonl(log, [row | {"correct": row["prediction"] == "7"} for row in attempts])
+    project.run("selector.train", "strategies=[route]", *["prompt.user={notes} {problem}"] * (column == "context"))
+    assert results_of(project.out)[1]["route"]["accuracy"] > 0.8

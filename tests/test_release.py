@@ -1,9 +1,10 @@
-"""What the released commit stored still opens, and the programs in its manual still run.
+"""What the released commits stored still opens, and the programs in their manuals still run.
 
-The files are made at test time by that commit's own code, which is taken from git.
+The files are made at test time by each commit's own code, which is taken from git.
 """
 
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,6 @@ from tests.simulated import Simulator
 from tests.test_docs import follow
 from tests.worlds import by_topic, read_jsonl
 
-RELEASE = "fb0b179"
 RUN_COMMANDS = """
 import importlib, json, sys
 from configs.loading import load_config
@@ -33,14 +33,25 @@ COMPARED = (
 )
 
 
+def code_of(commit, tmp_path_factory):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs a git clone that holds the commit {commit}")
+    code = tmp_path_factory.mktemp(commit)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
+    return code
+
+
+def run_with(code, jobs):
+    """Each job is a command, the project that it runs in, and more settings. What it prints goes to COMMAND.txt."""
+    jobs = [[name, str(one.folder / f"{name}.txt"), *one.settings, *more] for name, one, *more in jobs]
+    subprocess.run([sys.executable, "-c", RUN_COMMANDS, json.dumps(jobs)], cwd=code, check=True)
+
+
 @pytest.fixture(scope="module")
 def release(tmp_path_factory, encoder, t5):
-    """Two projects that the release has worked in: one with a selector, and one with a rewriter."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs a git clone that holds the commit {RELEASE}")
-    code = tmp_path_factory.mktemp("release")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
+    """Two projects that the first release has worked in: one with a selector, and one with a rewriter."""
+    code = code_of("fb0b179", tmp_path_factory)
     with Simulator(chance=by_topic) as server, Simulator() as other_server:
         maths = Project(tmp_path_factory.mktemp("maths"), server)
         maths.add("train", 20)
@@ -55,8 +66,7 @@ def release(tmp_path_factory, encoder, t5):
             ("evaluation.run", maths, f"{seen}[:3]", COMPARED, f"out_dir={maths.folder / 'compared'}"),
             ("rewriter.train", pearl),
         ]
-        jobs = [[name, str(one.folder / f"{name}.txt"), *one.settings, *more] for name, one, *more in jobs]
-        subprocess.run([sys.executable, "-c", RUN_COMMANDS, json.dumps(jobs)], cwd=code, check=True)
+        run_with(code, jobs)
         yield SimpleNamespace(code=code, maths=maths, pearl=pearl, seen=seen)
 
 
@@ -130,4 +140,81 @@ def test_the_samples_of_its_api_page_run_unchanged(release, project, encoder, t5
     runs = {"selector": release.maths.out, "rewriter": release.pearl.out}
     follow(release.code / "docs" / "api.md", project, encoder, t5, runs, monkeypatch)
     assert "'strategy': 'selector'" in capsys.readouterr().out
+    assert (project.folder / "checkpoints" / "own" / "export" / "model.safetensors").exists()
+
+
+USED = "strategies=[route,cascade,fixed_cascade,recommended]"
+
+
+@pytest.fixture(scope="module")
+def second(tmp_path_factory, encoder):
+    """A project in which the second release trained a quick and a full selector, with tuned policies, and used them."""
+    code = code_of("50ca428", tmp_path_factory)
+    with Simulator() as server:
+        project = Project(tmp_path_factory.mktemp("second"), server)
+        problems = {one.text: one for one in (*project.add("train", 240), *project.add("test", 30))}
+
+        def play(body, request):
+            variant, text = body["messages"][-1]["content"].split(" ", 1)
+            luck, problem = random.Random(variant + text), problems[text]
+            chance = 0.99 if problem.subject[0] == variant[0] else 0.45
+            return f"\\boxed{{{problem.answers[0] if luck.random() < chance else luck.randrange(3)}}}"
+
+        server.intercept = play
+        variants = ", ".join(f"{name}: {{user: '{name} {{problem}}'}}" for name in ("f", "s1", "s2", "x"))
+        project.settings += [f"variants={{{variants}}}", "prompt.user=o {problem}", "labels.trials=1", "runs=1"]
+        project.settings += [f"model.name={encoder}", "labels.scheme=advantage"]
+        full = ["labels.holdout=0.4", "optim.lr=5e-3", "trainer.max_epochs=6", "validation.monitor=loss"]
+        jobs = []
+        for kind, settings in (("quick", ["config=quick"]), ("full", full)):
+            out = project.folder / kind
+            jobs.append(("selector.train", project, f"out_dir={out}", "strategies=[route,cascade]", *settings))
+            jobs.append(("evaluation.run", project, f"out_dir={out}-used", f"selector={out}", USED, "recommend=false"))
+        run_with(code, [*jobs, ("selector.predict", project, f"selector={out}")])
+        project.code = code
+        yield project
+
+
+def calls_in(folder):
+    return {
+        (row["strategy"], row["id"]): (row["asked"], row["answer"]) for row in read_jsonl(folder / "attempts.jsonl")
+    }
+
+
+@pytest.mark.parametrize("kind", ["quick", "full"])
+def test_the_second_releases_exports_make_the_same_calls_from_its_cache(second, tmp_path, kind):
+    record, calls = (
+        json.loads((second.folder / kind / "export" / "parasolve.json").read_text()),
+        second.server.calls.total(),
+    )
+    assert record["policies"]["cascade"]["trust"] > 0, "or the tuned policy would not be put to the test"
+    second.run("evaluation.run", f"out_dir={tmp_path}", f"selector={second.folder / kind}", USED, "recommend=false")
+    assert calls_in(tmp_path) == calls_in(second.folder / f"{kind}-used")
+    assert second.server.calls.total() == calls
+
+
+def test_the_second_releases_checkpoint_gives_its_calibrated_scores(second, tmp_path, capsys):
+    second.run("selector.export", f"checkpoint={second.folder / 'full/checkpoints/best.ckpt'}", f"out_dir={tmp_path}")
+    second.run("selector.predict", f"selector={tmp_path}")
+    for new, old in zip(
+        read_jsonl(capsys.readouterr().out), read_jsonl(second.folder / "selector.predict.txt"), strict=True
+    ):
+        assert new["scores"] == pytest.approx(old["scores"], abs=1e-5)
+
+
+def test_the_second_releases_logs_labels_and_exports_can_be_learned_from(second, tmp_path):
+    old, here = second.folder / "quick", (f"out_dir={tmp_path}", "overwrite=true")
+    log = f"data.attempts={second.folder / 'quick-used' / 'attempts.jsonl'}"
+    second.run("evaluation.run", *here, log, "variants={route: {}, cascade: {}}", "data.train=sample")
+    before = {row["strategy"]: row["accuracy"] for row in rows_of(second.folder / "quick-used")}
+    replayed = {row["type"]: row["accuracy"] for row in rows_of(tmp_path) if row["type"]}
+    assert replayed == {name: before[name] for name in ("route", "cascade")}
+    more = ["config=quick", f"data.labels={old / 'labels.jsonl'}", f"model.name={old}", "strategies=[route]"]
+    second.run("selector.train", *here, *more)
+    assert holds_all_of(read_jsonl(tmp_path / "labels.jsonl"), read_jsonl(old / "labels.jsonl"))
+
+
+def test_the_samples_of_the_second_releases_api_page_run_unchanged(second, release, project, encoder, t5, monkeypatch):
+    runs = {"selector": release.maths.out, "rewriter": release.pearl.out}
+    follow(second.code / "docs" / "api.md", project, encoder, t5, runs, monkeypatch)
     assert (project.folder / "checkpoints" / "own" / "export" / "model.safetensors").exists()

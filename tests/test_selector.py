@@ -6,7 +6,7 @@ import signal
 import pytest
 import torch
 from lightning import Trainer
-from transformers import pipeline
+from transformers import AutoModelForSequenceClassification, BertConfig, BertForSequenceClassification, pipeline
 
 from callbacks.training.buckets import LengthBuckets
 from callbacks.training.trainer import choose_precision
@@ -16,8 +16,10 @@ from generation.problems.parts import load_parts
 from generation.runtime import Runtime
 from generation.selectors.base import load_selector
 from generation.strategies.context import best_types
+from parasolve import Parasolve
 from selector.data import SelectorData
 from selector.module import SelectorModule
+from selector.pooling import pool_by_mean
 from selector.validation import selector_accuracy
 from tests.simulated import error
 from tests.worlds import HELPFUL, make_problems, read_jsonl, write_jsonl
@@ -194,6 +196,7 @@ def test_predict_and_export_work_on_their_own(trained, project, capsys):
 
 
 def test_the_parts_work_in_a_users_own_trainer(training, encoder):
+    training.server.chance = lambda problem, codes: bool(codes) and problem.subject == "farm"
     config = training.config()
     parts = load_parts(config.data)
     with Runtime(config) as runtime:
@@ -202,7 +205,41 @@ def test_the_parts_work_in_a_users_own_trainer(training, encoder):
         callbacks = [selector_accuracy(runtime, data)]
         trainer = Trainer(max_epochs=1, callbacks=callbacks, default_root_dir=training.folder)
         trainer.fit(module, data)
-    assert 0 <= trainer.callback_metrics["val/accuracy"] <= 1
+    assert trainer.callback_metrics["val/accuracy"] == pytest.approx(3 / 7), "only the picks on farms were answered"
+    assert trainer.callback_metrics["val/accuracy_original"] == 0
+
+
+@pytest.mark.parametrize("variants", ["han", "{a: {user: 'A {problem}'}, b: {user: 'B {problem}'}, c: {}}"])
+def test_plain_lightning_fits_tests_predicts_and_exports_what_serves(project, encoder, variants):
+    problems, asked = project.add("train", 60), project.server.bodies
+    project.server.intercept = lambda body, _: "\\boxed{0}" if len(body["messages"]) == 1 and len(asked) % 2 else None
+    project.run("generation.label", "labels.trials=1", "answer.keep_going=true", f"variants={variants}")
+    module = SelectorModule(str(encoder))
+    data = SelectorData.from_labels(project.out / "labels.jsonl", module.tokenizer, batch_size=16)
+    trainer = Trainer(max_epochs=1, logger=False, enable_checkpointing=False, enable_progress_bar=False)
+    trainer.fit(module, data)
+    [tested] = trainer.test(module, data, verbose=False)
+    assert f"test/precision_at_{5 if variants == 'han' else 1}" in tested
+    predicted = [row for batch in trainer.predict(module, data) for row in batch]
+    assert [row["id"] for row in predicted] == [problem.id for problem in problems]
+    module.export(project.folder / "own")
+    addresses = [one for one in project.settings if "base_url" in one or one.startswith("cache_dir")]
+    with Parasolve(f"selector={project.folder / 'own'}", *addresses) as api:
+        assert api.rank_types(problems[0].text) == pytest.approx(predicted[0]["scores"], abs=1e-5)
+        assert len(api.solve(problems[0].text).variants) == (5 if variants == "han" else 1)
+        assert api.solve(problems[0].text, strategy="fixed_cascade").probability is not None
+    assert asked[-1]["model"] == "simulated"
+
+
+def test_a_bert_that_pools_by_the_mean_is_still_a_plain_model(tmp_path):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+    model = BertForSequenceClassification(BertConfig(vocab_size=20, **sizes)).eval()
+    pool_by_mean(model)
+    model.save_pretrained(tmp_path)
+    inputs = {"input_ids": torch.tensor([[1, 5, 6, 7, 0]]), "attention_mask": torch.tensor([[1, 1, 1, 1, 0]])}
+    output = AutoModelForSequenceClassification.from_pretrained(tmp_path).bert(**inputs, output_hidden_states=True)
+    assert torch.cosine_similarity(output.pooler_output, output.hidden_states[-2][:, :4].mean(dim=1)) > 0.99
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from evaluation.statistics import paired_difference
 from generation.problems.duplicates import near_duplicates
-from generation.problems.parts import load_parts, overlap, overlap_notes
+from generation.problems.parts import load_parts, overlap, overlapping
 from generation.problems.problem import Problem
 from tests.worlds import make_problems, write_jsonl
 
@@ -46,8 +46,8 @@ def test_near_duplicates_across_splits_are_warned_of(project, caplog):
         Problem("cars", "How many cars are in 2 rows of 4?", ("8",)),
     ]
     assert near_duplicates(train, test) == [(train[0], test[0])]
-    assert overlap_notes(train, test)[0].startswith("1 of 2 test problems")
-    assert overlap_notes(train, test[1:]) == []
+    assert overlapping(train, test) == {test[0]}
+    assert not overlapping(train, test[1:])
     project.add("train", train)
     project.add("test", test)
     load_parts(project.config().data, ["test"])

@@ -40,12 +40,17 @@ def test_pairs_from_a_file_never_train_on_test_questions(project, t5, monkeypatc
     assert {pair.id for pair in trained_on} == {pair["id"] for pair in pairs} - held_out
 
 
-def test_every_command_holds_out_the_same_test_problems(project):
-    project.add("train", 50)
-    data = project.config().data
-    assert load_parts(data, ["test"]).test == load_parts(data).test
+def test_every_command_holds_out_the_same_test_problems(project, encoder):
+    def tested(command, *settings):
+        project.run(command, "runs=1", "overwrite=true", *settings)
+        return {row["id"] for row in read_jsonl(project.out / "attempts.jsonl")}
+
+    project.add("train", 30)
+    training = [f"model.name={encoder}", "trainer.max_epochs=1", "labels.max_calls=130", "labels.trials=1"]
+    held_out = tested("selector.train", *training, "strategies=[selector]")
     project.add("val", 3)
-    assert load_parts(project.config().data).test == load_parts(data).test
+    assert tested("selector.train", *training, "strategies=[selector]") == held_out
+    assert tested("evaluation.run", "strategies=[original]") == held_out
 
 
 def test_labelling_and_then_training_on_a_budget_pay_once(project, encoder):

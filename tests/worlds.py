@@ -3,6 +3,7 @@
 import json
 import random
 
+from generation.outcomes.table import Outcomes
 from generation.problems.problem import Problem
 from generation.tasks.variants import read_variants
 
@@ -48,6 +49,15 @@ def make_problems(count, prefix="p"):
 
 def by_topic(problem, codes):
     return 0.1 + 0.8 * sum(code in HELPFUL.get(problem.subject, ()) for code in codes) / len(codes) if codes else 0.3
+
+
+def counted(*rows, trials=3):
+    """Outcomes in which each row says how many trials of each of Han's types were right."""
+    outcomes = Outcomes.unknown(make_problems(len(rows)), HAN, trials)
+    for cells, row in zip(outcomes.cells, rows, strict=True):
+        for name, right in row.items():
+            cells["correct"][outcomes.columns.index(name)] = [trial < right for trial in range(trials)]
+    return outcomes
 
 
 def write_jsonl(path, rows):

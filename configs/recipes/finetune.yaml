@@ -2,6 +2,7 @@
 # data.attempts. On a CPU, set model.name=sentence-transformers/all-MiniLM-L6-v2.
 model:
   max_length: 256
+  mean_pooling: true
 labels:
   scheme: advantage
 validation:

@@ -128,15 +128,10 @@ def _relatives(
     return shared, related, near_duplicates(first, [problem for problem in second if problem not in known])
 
 
-def overlap_notes(train: Sequence[Problem], test: Sequence[Problem]) -> list[str]:
-    """What a reader of the results must know about an overlap. It names no problem, since a model card shows it."""
-    shared, related, alike = _relatives(train, test)
-    if not (count := len({*shared, *related}) + len(alike)):
-        return []
-    return [
-        f"{count:,} of {len(test):,} test problems are the same as a training problem, nearly the same, or in a group "
-        "with one. The results may be flattered."
-    ]
+def overlapping(first: Sequence[Problem], second: Sequence[Problem]) -> set[Problem]:
+    """The problems of `second` that are in `first`, in one of its groups, or nearly the same as one."""
+    shared, related, alike = _relatives(first, second)
+    return {*shared, *related, *(problem for _, problem in alike)}
 
 
 def report_overlap(name: str, first: Sequence[Problem], other: str, second: Sequence[Problem]) -> None:

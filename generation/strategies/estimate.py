@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
 from generation.outcomes.table import Array
 
@@ -39,7 +38,8 @@ class Estimate:
 
     def of(self, calls: Calls, chances: Array) -> Array:
         """For each call, the chance that its answer is right. It is 0 for a call that gave none."""
-        return expit(features(calls, chances) @ np.array(self.weights) + self.bias) * (calls.answer > 0)
+        log_odds = features(calls, chances) @ np.array(self.weights) + self.bias
+        return (1 + np.tanh(log_odds / 2)) / 2 * (calls.answer > 0)  # the logistic function, with no overflow
 
 
 def agreement(answers: Array) -> Array:
@@ -51,7 +51,7 @@ def features(calls: Calls, chances: Array) -> Array:
     """Problems by calls by features. `chances` is each variant's chance of being right, before any call."""
     same = agreement(calls.answer).astype(np.float32)
     other = (calls.answer > 0)[:, None, :] - same
-    odds = logit(chances.clip(0.03, 0.97))
+    odds = -np.log(1 / chances.clip(0.03, 0.97) - 1)
     own_odds = odds[np.arange(len(odds))[:, None], calls.variant]
     each_call = np.stack([np.ones_like(own_odds), own_odds, calls.length.clip(-2, 2), calls.cut_off], axis=2)
     votes, odds_for, length_for, cut_off_for = np.moveaxis(same @ each_call, 2, 0)

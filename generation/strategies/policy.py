@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
-from scipy.special import logit
 
 from configs.errors import UserError
 from generation.outcomes.table import Array
@@ -143,7 +142,8 @@ class Policy:
 
     def weight(self, chance: float) -> float:
         """What a vote counts for. An unreliable answer still beats no answer."""
-        return max(0.05, 1 + self.vote_slope * float(logit(min(max(chance, 0.02), 0.98))))
+        bounded = min(max(chance, 0.02), 0.98)
+        return max(0.05, 1 + self.vote_slope * math.log(bounded / (1 - bounded)))
 
     def knows(self, names: Sequence[str]) -> bool:
         return bool(names) and all(name in self.profiles for name in names)
