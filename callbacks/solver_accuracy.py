@@ -26,6 +26,7 @@ class SolverAccuracy(Callback):
 
     The module's `validation_picks()` gives all ranks' picks by problem id, and `strategy_for` turns them
     into a strategy. Only rank 0 calls the solver, and picks seen before come from the cache.
+    For a Trainer of your own, `Parasolve.solver_accuracy` makes one.
     """
 
     def __init__(

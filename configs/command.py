@@ -18,6 +18,7 @@ from configs.settings import walk
 
 log = logging.getLogger("parasolve")
 
+MAIN_ROLE_KEYS = ("model", "base_url", "backend")
 # What a terminal would obey instead of showing: every control character but the tab and the line feed.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -38,13 +39,14 @@ def run_command(
     module, arguments = main.__globals__, sys.argv[1:] if arguments is None else arguments
     defaults = [f"out_dir=checkpoints/{name.split('.')[0]}", *module.get("DEFAULTS", ())]
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    _log_to_stderr()
+    log_to_stderr()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that clean-up runs
     try:
         if {"--help", "-h"} & set(arguments):
             print(f"usage: {program or f'python -m {name}'} [config=NAME|FILE] [key=value ...]\n")
             print(module["__doc__"].strip(), end="\n\n")
-            print(_describe_keys(load_config("config=", defaults=defaults), module.get("KEYS", ())))
+            config = load_config("config=", defaults=defaults)
+            print(_describe_keys(config, module.get("KEYS", ()), shows_all="all" in arguments))
         else:
             main(load_config(*arguments, defaults=defaults))
         sys.stdout.flush()
@@ -63,29 +65,30 @@ class _Formatter(logging.Formatter):
         return ("warning: " if record.levelno >= logging.WARNING else "") + printable(super().format(record))
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
 
 
-def _describe_keys(config: Config, own_keys: Sequence[str]) -> str:
-    """The command's own keys, where a group's name stands for all of its keys, and then the rest."""
+def _describe_keys(config: Config, own_keys: Sequence[str], *, shows_all: bool) -> str:
+    """The command's own keys, where a group's name stands for all of its keys, and a role's for its main ones."""
     lines = {}
     for key, value, declared in walk(config):
         choices = f" ({', '.join(declared.metadata['choices'])})" if declared.metadata["choices"] else ""
         shown = f"{key}={'null' if value is None else value}"
-        lines[key] = f"  {shown:<46} {declared.metadata['help']}{choices}"
-    own = [key for name in own_keys for key in lines if key == name or key.startswith(f"{name}.")]
-    like_solver = tuple(f"{role}." for role in ROLES[1:])
-    others = [key for key in lines if key not in own and (not key.startswith(like_solver) or key.endswith(".model"))]
-    return "\n".join(
-        [
-            "Keys of this command, with their defaults:",
-            *(lines[key] for key in own),
+        lines[key] = f"  {shown:<30} {declared.metadata['help']}{choices}"
+    names = [
+        f"{name}.{key}" if key else name for name in own_keys for key in (MAIN_ROLE_KEYS if name in ROLES else [""])
+    ]
+    own = [lines.pop(key) for name in names for key in list(lines) if key == name or key.startswith(f"{name}.")]
+    rest = ["\n`--help all` lists the other keys, and the recipes."]
+    if shows_all:
+        like_solver = tuple(f"{role}." for role in ROLES[1:])
+        rest = [
             "\nOther keys. paraphraser, verifier and scorer take the same keys as solver.",
-            *(lines[key] for key in others),
+            *(line for key, line in lines.items() if not key.startswith(like_solver) or key.endswith(".model")),
             f"\nRecipes: {', '.join(recipe_names())}",
         ]
-    )
+    return "\n".join(["Keys of this command, with their defaults:", *own, *rest])

@@ -1,6 +1,8 @@
 """Builds a Config from a recipe and `key=value` settings."""
 
 import difflib
+import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
@@ -29,6 +31,12 @@ FREE_FORM = ("trainer.", ".extra_body.")
 NAMED_LOG = "data.attempts."
 
 Settings = list[tuple[str, Any]]
+
+
+class _Keyword(str):
+    """An argument that was made from a Python value. It keeps that value, so that no parser reads its text."""
+
+    value: Any
 
 
 def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
@@ -60,6 +68,31 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     ]
     _check(config)
     return config
+
+
+def as_arguments(keywords: Mapping[str, Any]) -> Iterator[str]:
+    """Python's keyword settings, whose dicts nest as a settings file does, as arguments for `load_config`."""
+    for key, value in _flatten(_plain(keywords, "")):
+        if key == "config":
+            yield from (f"config={name or ''}" for name in (value if isinstance(value, list) else [value]))
+        else:
+            argument = _Keyword(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+            argument.value = [value] if isinstance(value, str) and isinstance(DEFAULTS.get(key), list) else value
+            yield argument
+
+
+def _plain(value: Any, key: str) -> Any:
+    """The value in the types that a settings file can hold."""
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers and arrays
+    if isinstance(value, Mapping):
+        return {str(name): _plain(inner, f"{key}.{name}".lstrip(".")) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner, key) for inner in value]
+    if isinstance(value, str | int | float | os.PathLike | None):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    fix = 'A grader runs in a process of its own, so save it in a file, and give grader="FILE.py:FUNCTION".'
+    fix = fix if key == "grader" else "Give text, a number, a list or a dict. Tables go to `train` and `compare`."
+    raise UserError(f"{key} cannot be a {type(value).__name__}. {fix}")
 
 
 def recipe_names() -> list[str]:
@@ -106,25 +139,29 @@ def _check(config: Config) -> None:
 
 def _split(arguments: Sequence[str]) -> dict[str, str]:
     for argument in arguments:
+        if not isinstance(argument, str):
+            raise UserError(f'Settings are keywords or "key=value" strings, not a {type(argument).__name__}.')
         if "=" not in argument or argument.startswith("-"):
             is_file = argument.endswith((".yaml", ".yml"))
             fix = "Name a file of settings as config=FILE" if is_file else "Write settings as key=value, without dashes"
             raise UserError(f"Cannot read '{argument}'. {fix}.")
-    return dict(argument.split("=", 1) for argument in arguments)
+    return {one.partition("=")[0]: one if isinstance(one, _Keyword) else one.partition("=")[2] for one in arguments}
 
 
 def _typed(given: dict[str, str]) -> Iterator[tuple[str, Any]]:
     """Leaves values as text for the schema to convert, since YAML reads 025 as 21 and `no` as False."""
     for key, text in given.items():
         default, structured = DEFAULTS.get(key), "{" if key == "data.attempts" else "[{"
-        if _is_verbatim(key):
+        if isinstance(text, _Keyword):
+            yield key, text.value if _is_verbatim(key) else _escaped(text.value)
+        elif _is_verbatim(key):
             is_template = key.endswith((".user", ".system", ".rewrite", ".example"))
             is_yaml = (
                 key.startswith("variants") and not is_template and (text.startswith(("{", "[")) or ".solver." in key)
             )
             yield key, parse_yaml(text, key) if is_yaml else None if text == "null" and key != "problem" else text
         elif any(part in key for part in FREE_FORM) or isinstance(default, dict) or text.startswith(structured):
-            yield from _flatten({key: parse_yaml(text, key)})
+            yield from _flatten({key: _escaped(parse_yaml(text, key))})
         elif isinstance(default, list):
             inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
             yield key, [_escaped(item.strip(" '\"")) for item in inner.split(",") if item.strip()]
@@ -258,7 +295,7 @@ def _apply(tree: DictConfig, settings: Sequence[tuple[str, Any]], prefix: str = 
 def _explain(key: str, error: Exception) -> str:
     if isinstance(error, AttributeError | KeyError) and key not in DECLARED:
         close = difflib.get_close_matches(key, DECLARED, n=1)
-        hint = f"Did you mean {close[0]}?" if close else "--help lists the keys."
+        hint = f"Did you mean {close[0]}?" if close else "`parasolve train --help all` lists the keys."
         return f"Unknown key {key}. {hint}"
     if inner := [name for name in DECLARED if name.startswith(f"{key}.")]:
         return f"{key} is a group of settings. Set one of them, such as {inner[0]}."

@@ -7,35 +7,8 @@ data.val, if set, ranks the variants and chooses the recommendation, which data.
 from configs.command import run_command
 from configs.schema import Config
 
-KEYS = [
-    *(
-        "data.test",
-        "data.val",
-        "data.attempts",
-        "data.attempt_columns",
-        "data.scorer",
-        "data.reference",
-        "strategies",
-        "variants",
-        "prompt",
-        "grader",
-        "selector",
-        "rewriter",
-    ),
-    *(
-        "other_selector",
-        "runs",
-        "recommend",
-        "refresh",
-        "fresh",
-        "fail_on_fall",
-        "goal",
-        "budget",
-        "out_dir",
-        "dry_run",
-        "solver",
-    ),
-]
+KEYS = ["data.test", "data.val", "data.attempts", "strategies", "variants", "prompt", "grader", "selector", "runs"]
+KEYS += ["fresh", "goal", "budget.dollars", "budget.cost_ratio", "out_dir", "dry_run", "solver"]
 
 
 def main(config: Config) -> None:

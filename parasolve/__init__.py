@@ -1,17 +1,29 @@
 """Parasolve's public Python names: `from parasolve import Parasolve`."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evaluation.api import Parasolve, Solution, UserError
+    from callbacks.solver_accuracy import SolverAccuracy
+    from configs.errors import UserError
+    from evaluation.api import Solution
+    from selector.api import Parasolve
+    from selector.data import SelectorData
+    from selector.module import SelectorModule
 
-__all__ = ["Parasolve", "Solution", "UserError"]
+__all__ = ["Parasolve", "SelectorData", "SelectorModule", "Solution", "SolverAccuracy", "UserError"]
+_MODULES = {
+    "Parasolve": "selector.api",
+    "SelectorData": "selector.data",
+    "SelectorModule": "selector.module",
+    "Solution": "evaluation.api",
+    "SolverAccuracy": "callbacks.solver_accuracy",
+    "UserError": "configs.errors",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imports them when they are first used, so that the `parasolve` command starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'parasolve' has no attribute {name!r}")
-    from evaluation import api
-
-    return getattr(api, name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -7,36 +7,8 @@ from configs.command import run_command
 from configs.schema import Config
 
 DEFAULTS = ["trainer.max_epochs=50"]
-KEYS = [
-    *(
-        "data.train",
-        "data.val",
-        "data.test",
-        "data.attempts",
-        "data.attempt_columns",
-        "data.scorer",
-        "data.reference",
-        "out_dir",
-        "dry_run",
-        "overwrite",
-        "variants",
-        "prompt",
-    ),
-    *(
-        "grader",
-        "labels",
-        "model",
-        "optim",
-        "validation",
-        "trainer",
-        "strategies",
-        "recommend",
-        "goal",
-        "budget",
-        "solver",
-    ),
-    "cross_fit",
-]
+KEYS = ["data.train", "data.val", "data.test", "data.attempts", "out_dir", "dry_run", "overwrite", "variants", "prompt"]
+KEYS += ["grader", "labels.trials", "model.name", "cross_fit", "goal", "budget.dollars", "budget.cost_ratio", "solver"]
 
 
 def main(config: Config) -> None:

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from configs.errors import UserError
-from configs.loading import load_config, recipe_names
+from configs.loading import as_arguments, load_config, recipe_names
 from generation.runtime import Runtime
 from tests.conftest import ROOT
 
@@ -121,3 +121,22 @@ def test_a_budget_in_dollars_needs_a_price_which_may_be_a_variants(tmp_path):
         Runtime(load_config(*settings))
     with Runtime(load_config(*settings, "variants={plain: {}, dear: {solver: {model: m, input_price: 1}}}")) as runtime:
         assert runtime.models.budget.dollars == 5
+
+
+@pytest.mark.parametrize("text", ["025", "null", "${x}$", "\\${x}", "???", "[a, b", "{problem} {a: 1}", "é\x85😀\n"])
+def test_a_keywords_text_stays_text(text):
+    keywords = {"prompt": {"system": text}, "columns": {"a": text}, "variants": {"no": {"user": text}}}
+    keywords["solver"] = {"model": text, "extra_body": {"stop": [text], "user": text}, "vllm_args": [text]}
+    config = load_config(*as_arguments(keywords))
+    assert (config.prompt.system, config.columns["a"], config.variants["no"]["user"]) == (text,) * 3
+    assert (config.solver.model, config.solver.vllm_args) == (text, [text])
+    assert config.solver.extra_body == {"stop": [text], "user": text}
+
+
+def test_keywords_mean_what_arguments_do(tmp_path):
+    (mine := tmp_path / "mine.yaml").write_text("runs: 7")
+    keywords = {"config": ["quick", mine], "solver": {"base_url": "http://localhost/v1", "devices": (0, 1)}}
+    typed = ("config=quick", f"config={mine}", "solver.base_url=http://localhost/v1", "solver.devices=0,1")
+    config = load_config("seed=1", *as_arguments(keywords | {"strategies": "route", "seed": 2}))
+    assert config == load_config(*typed, "strategies=route", "seed=2")
+    assert (config.runs, config.model.head, config.solver.backend) == (7, "linear", "openai")

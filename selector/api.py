@@ -1,0 +1,51 @@
+"""The public Parasolve: evaluation.api's, with training. Lightning is imported only by the methods that need it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from configs.errors import UserError
+from configs.loading import as_arguments
+from evaluation import api
+from evaluation.notebook import ResultsDict, Table, checked, source_of_table
+from generation.exports.adopting import file_settings
+from generation.problems.loading import load_part
+from selector.train import DEFAULTS
+
+if TYPE_CHECKING:
+    from callbacks.solver_accuracy import SolverAccuracy
+    from selector.data import SelectorData
+
+
+class Parasolve(api.Parasolve):
+    """Trains, compares and answers: `Parasolve(config="quick", solver={"base_url": url, "model": name})`."""
+
+    def train(
+        self, problems: Table | None = None, *, out_dir: str | Path | None = None, **more: Any
+    ) -> ResultsDict | None:
+        """Runs `parasolve train`, and from then on answers with the export. Gives what results.json holds, if any.
+
+        `more` are the tables `val`, `test` and `attempts`, and further settings, such as `overwrite=True`.
+        """
+        from selector.training import train
+
+        more |= {"train": problems} | ({} if out_dir is None else {"out_dir": out_dir})
+        with self._job([], more, ["out_dir=checkpoints/selector", *DEFAULTS]) as config:
+            results = train(config)
+        if not config.dry_run:
+            export = {"selector": config.out_path.resolve() / "export", "recommendation": None, "data.attempts": None}
+            # The run's folder is left out, since its budget is spent and its list of failures must stay.
+            self._trained = list(as_arguments({key: more[key] for key in more if key != "out_dir"} | export))
+        return ResultsDict(results) if results else None
+
+    def solver_accuracy(self, data: "SelectorData", problems: Table) -> "SolverAccuracy":
+        """A callback for your own Trainer. It logs `val/accuracy`: this solver's on `problems`, with the picks."""
+        from selector.data import SelectorData
+        from selector.validation import selector_accuracy
+
+        if checked("data", data, SelectorData, "a SelectorData").train:
+            raise UserError("This SelectorData has been used. Make a new one, and the callback before `fit`.")
+        config = self._runtime.config
+        source = source_of_table("val", problems, config.cache_dir)
+        data.val_problems = load_part(replace(file_settings(config), val=source), "val")
+        return selector_accuracy(self._runtime, data)
