@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
@@ -37,7 +38,7 @@ class SolverAccuracy(Callback):
         baselines: Callable[[], Sequence[Strategy]] = tuple,
         runs: int = 1,
     ) -> None:
-        self._stages, self._problems, self._runs = stages, problems, runs
+        self._problems, self._attempt = problems, partial(attempt_all, stages, runs=runs)
         self._strategy_for, self._baselines = strategy_for, baselines
         self._baseline_metrics: dict[str, float] = {}
 
@@ -85,11 +86,6 @@ class SolverAccuracy(Callback):
             if isinstance(logger, WandbLogger):
                 log_table(logger.experiment, "val/picks", rows)
         return accuracy
-
-    def _attempt(
-        self, stage: str, strategies: Sequence[Strategy], problems: Sequence[Problem]
-    ) -> list[list[list[Attempt]]]:
-        return attempt_all(self._stages, stage, strategies, problems, self._runs)
 
 
 def _pick(attempt: Attempt) -> str:

@@ -18,7 +18,7 @@ from configs.settings import walk
 
 log = logging.getLogger("parasolve")
 
-MAIN_ROLE_KEYS = ("model", "base_url", "backend")
+MAIN_ROLE_KEYS = (".backend", ".model", ".base_url")
 # What a terminal would obey instead of showing: every control character but the tab and the line feed.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -79,10 +79,8 @@ def _describe_keys(config: Config, own_keys: Sequence[str], *, shows_all: bool) 
         choices = f" ({', '.join(declared.metadata['choices'])})" if declared.metadata["choices"] else ""
         shown = f"{key}={'null' if value is None else value}"
         lines[key] = f"  {shown:<30} {declared.metadata['help']}{choices}"
-    names = [
-        f"{name}.{key}" if key else name for name in own_keys for key in (MAIN_ROLE_KEYS if name in ROLES else [""])
-    ]
-    own = [lines.pop(key) for name in names for key in list(lines) if key == name or key.startswith(f"{name}.")]
+    main = [key for key in lines if key.partition(".")[0] not in ROLES or key.endswith(MAIN_ROLE_KEYS)]
+    own = [lines.pop(key) for name in own_keys for key in main if key == name or key.startswith(f"{name}.")]
     rest = ["\n`--help all` lists the other keys, and the recipes."]
     if shows_all:
         like_solver = tuple(f"{role}." for role in ROLES[1:])

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -66,13 +66,18 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
         changed_role(config.solver, changes if isinstance(changes, dict) else {"model": changes})
         for changes in config.solvers
     ]
-    _check(config)
+    check_values(config)
+    for name in ROLES:
+        check_role(name, getattr(config, name))
+    for role in config.solvers:
+        check_role("solvers", role)
     return config
 
 
 def as_arguments(keywords: Mapping[str, Any]) -> Iterator[str]:
     """Python's keyword settings, whose dicts nest as a settings file does, as arguments for `load_config`."""
-    for key, value in _flatten(_plain(keywords, "")):
+    for key, given in _flatten(dict(keywords)):
+        value = json.loads(json.dumps(given, default=partial(_plain, key)))
         if key == "config":
             yield from (f"config={name or ''}" for name in (value if isinstance(value, list) else [value]))
         else:
@@ -81,15 +86,10 @@ def as_arguments(keywords: Mapping[str, Any]) -> Iterator[str]:
             yield argument
 
 
-def _plain(value: Any, key: str) -> Any:
-    """The value in the types that a settings file can hold."""
-    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers and arrays
-    if isinstance(value, Mapping):
-        return {str(name): _plain(inner, f"{key}.{name}".lstrip(".")) for name, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(inner, key) for inner in value]
-    if isinstance(value, str | int | float | os.PathLike | None):
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _plain(key: str, value: Any) -> Any:
+    """What stands for a path, or for one of NumPy's values, in a settings file."""
+    if isinstance(value, os.PathLike) or hasattr(value, "tolist"):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
     fix = 'A grader runs in a process of its own, so save it in a file, and give grader="FILE.py:FUNCTION".'
     fix = fix if key == "grader" else "Give text, a number, a list or a dict. Tables go to `train` and `compare`."
     raise UserError(f"{key} cannot be a {type(value).__name__}. {fix}")
@@ -126,15 +126,6 @@ def _with_named_logs(settings: Settings) -> Settings:
     named = [f"{key.removeprefix(NAMED_LOG)}={value}" for key, value in settings if key.startswith(NAMED_LOG)]
     others = [(key, value) for key, value in settings if not key.startswith(NAMED_LOG)]
     return [*others, ("data.attempts", _escaped("+".join(named)))] if named else others
-
-
-def _check(config: Config) -> None:
-    check_values(config)
-    for name, role in [
-        *((name, getattr(config, name)) for name in ROLES),
-        *(("solvers", one) for one in config.solvers),
-    ]:
-        check_role(name, role)
 
 
 def _split(arguments: Sequence[str]) -> dict[str, str]:
@@ -230,14 +221,10 @@ def _on_top(inherited: Settings, own: Settings) -> Settings:
 
 def _follow_leaders(tree: DictConfig, chosen: Settings) -> None:
     """A verifier or scorer with no model of its own is another role, made greedy."""
-    keys = {key for key, _ in chosen}
-
-    def has_model(role: str) -> bool:
-        return bool(keys & {f"{role}.model", f"{role}.backend"})
-
-    judges_alone = tree.grader == "judge" and not has_model("paraphraser")
+    with_model = {key.partition(".")[0] for key, _ in chosen if key.partition(".")[2] in ("model", "backend")}
+    judges_alone = tree.grader == "judge" and "paraphraser" not in with_model
     for role, leader in {"verifier": "solver" if judges_alone else "paraphraser", "scorer": "solver"}.items():
-        if not has_model(role):
+        if role not in with_model:
             tree[role] = OmegaConf.merge(tree[leader], {"temperature": 0.0})
             _apply(tree, [(key, value) for key, value in chosen if key.startswith(f"{role}.")])
 

@@ -1,32 +1,39 @@
 """Answers and compares from Python, in a notebook too. selector.api adds training."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+import hashlib
+import html
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat
 
 from configs.command import log, log_to_stderr
 from configs.errors import UserError
 from configs.loading import as_arguments, load_config
 from configs.schema import Config
-from evaluation.notebook import ResultsDict, Table, checked, rows_of, source_of_table
+from configs.secrets import masked
+from evaluation.presenter import Block, blocks
+from evaluation.report.charts import strategy_charts
+from evaluation.results import Results
 from generation.exports.adopting import as_measured, file_settings
 from generation.llm.chat import Reply
+from generation.outputs import json_line, write_rows
 from generation.planning import to_run_any
 from generation.problems.loading import typed_problem
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.attempt import Attempt
 from generation.strategies.batch import attempt_all
-from generation.strategies.catalogue import Catalogue
 from generation.strategies.strategy import Strategy
 from generation.tasks.judge import CannotTell
 
 __all__ = ["Parasolve", "Solution", "UserError"]
 
+Table = str | Path | Iterable[Any]  # a file, a benchmark or a Hub id; a list of dicts; or a DataFrame
 Columns = Mapping[str, Any] | None
 
 
@@ -47,6 +54,23 @@ class Solution:
     failure: str | None = None  # from solve_all: why this problem has no reply
 
 
+class ResultsDict(dict[str, Any]):
+    """What results.json holds. A notebook shows its tables, conclusion and charts."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(json.loads(json_line(results.as_json())))
+        self._results = results
+
+    def _repr_html_(self) -> str:
+        shown = [_html(block) for block in blocks(self._results)]
+        recommended = {(one.solver, one.benchmark): one.strategy for one in self._results.recommendations}
+        for key, rows in self._results.tables().items():
+            for chart in strategy_charts(rows, recommended.get(key)):
+                shown += [f'<img src="{chart.source}" alt="{html.escape(chart.title)}">', _html(chart.caption)]
+        # Without these classes, a notebook sets what stands between two prices as mathematics.
+        return masked(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(shown)}</div>')
+
+
 class Parasolve:
     """Takes the commands' settings, as keywords with nested dicts or as "key=value" strings.
 
@@ -56,8 +80,7 @@ class Parasolve:
     def __init__(self, *arguments: str, **settings: Any) -> None:
         self._arguments = [*arguments, *as_arguments(settings)]
         self._trained: list[str] = []  # the further arguments that name what `train` made
-        self._strategies: dict[tuple[str | None, str], Strategy] = {}
-        _ = self._catalogue  # so that a mistake shows here
+        _ = self._runtime  # so that a mistake shows here
 
     def rank_types(self, problem: str) -> dict[str, float]:
         """The selector's score for each variant, best first."""
@@ -74,7 +97,7 @@ class Parasolve:
     ) -> Solution:
         """`columns` fill the other placeholders of your prompt."""
         asked = self._problem(problem, choices, columns)
-        return _answered(self._runtime.stages.run(self._strategy(strategy, asked).attempt(asked)))
+        return _solution(self._runtime.stages.run(self._strategy(strategy, asked).attempt(asked)))
 
     async def solve_async(
         self, problem: str, *, strategy: str | None = None, choices: Sequence[str] = (), columns: Columns = None
@@ -82,7 +105,7 @@ class Parasolve:
         """As `solve`, from any event loop. Many can be awaited at once."""
         asked = self._problem(problem, choices, columns)
         work = self._runtime.stages.start(self._strategy(strategy, asked).attempt(asked))
-        return _answered(await asyncio.wrap_future(work))
+        return _solution(await asyncio.wrap_future(work))
 
     def solve_all(self, problems: Table, *, strategy: str | None = None) -> list[Solution]:
         """Answers texts, or rows with `problem`, concurrently and in order. One that fails has a `failure`."""
@@ -92,13 +115,12 @@ class Parasolve:
         for kind, chosen in {one.kind: self._strategy(strategy, one) for one in asked}.items():
             alike = {at: one for at, one in enumerate(asked) if one.kind == kind}
             [made] = attempt_all(self._runtime.stages, "solve", [chosen], list(alike.values()), 1, lambda _: None)
-            solutions |= {at: _solution(attempt) for at, [attempt] in zip(alike, made, strict=True)}
+            solutions |= {at: _solution(attempt, may_fail=True) for at, [attempt] in zip(alike, made, strict=True)}
         return [solutions[at] for at in range(len(asked))]
 
     def grade(self, reply: str, gold: str, *, problem: str = "?", columns: Columns = None) -> bool:
         """A judge or a function of your own may need the `problem` and its `columns`."""
-        if gold is None:
-            raise UserError("gold is None. Give the right answer.")
+        checked("gold", gold, str | SupportsFloat, "text or a number")
         asked = replace(self._problem(problem, (), columns), answers=(str(gold),))
         checker, given = self._runtime.checker, Reply(checked("reply", reply, str, "text"), "stop", 0, 0)
         try:
@@ -132,8 +154,6 @@ class Parasolve:
         return ResultsDict(results) if results else None
 
     def close(self) -> None:
-        self._strategies.clear()
-        vars(self).pop("_catalogue", None)
         if runtime := vars(self).pop("_runtime", None):
             runtime.close()
 
@@ -145,16 +165,15 @@ class Parasolve:
 
     @cached_property
     def _runtime(self) -> Runtime:
+        """What answers, with its catalogue and strategies. It is made again after `close`."""
         config = as_measured(self._load(self._trained), only_answers=False)
         if config.dry_run:
             raise UserError("Give dry_run=True to `train` or `compare`, or use `parasolve solve`.")
-        return Runtime(config, long_lived=True)
-
-    @cached_property
-    def _catalogue(self) -> Catalogue:
-        catalogue = self._runtime.catalogue()
-        self._runtime.models.expect(*to_run_any(self._runtime, catalogue))
-        return catalogue
+        runtime = Runtime(config, long_lived=True)
+        self._catalogue = runtime.catalogue()
+        runtime.models.expect(*to_run_any(runtime, self._catalogue))
+        self._deployed = cache(self._catalogue.deployed)
+        return runtime
 
     def _load(self, more: Sequence[str], defaults: Sequence[str] = ()) -> Config:
         return load_config(*self._arguments, *more, defaults=["config=", "out_dir=checkpoints/api", *defaults])
@@ -162,13 +181,11 @@ class Parasolve:
     @contextmanager
     def _job(self, arguments: Sequence[str], more: dict[str, Any], defaults: Sequence[str] = ()) -> Iterator[Config]:
         """Gives the settings for work that has a Runtime of its own, and takes its tables out of `more`."""
-        tables = {
-            part: table for part in ("train", "val", "test", "attempts") if (table := more.pop(part, None)) is not None
-        }
+        tables = {part: more.pop(part, None) for part in ("train", "val", "test", "attempts")}
         arguments = [*arguments, *as_arguments(more)]
         cache_dir = self._load(arguments).cache_dir
         try:
-            sources = {part: source_of_table(part, table, cache_dir) for part, table in tables.items()}
+            sources = {part: source_of_table(part, one, cache_dir) for part, one in tables.items() if one is not None}
             config = self._load([*arguments, *as_arguments({"data": sources})], defaults)
             if not config.given & {"data.train", "data.test", "data.attempts", "data.labels"}:
                 raise UserError("There are no problems. Give a path, a list of dicts or a DataFrame.")
@@ -187,13 +204,55 @@ class Parasolve:
 
     def _strategy(self, name: str | None, problem: Problem) -> Strategy:
         self._runtime.task.check_columns([problem])
-        if (key := (checked("strategy", name, str | None, "a name"), problem.kind)) not in self._strategies:
-            name = name or self._runtime.config.strategy or "original"
-            self._strategies[key] = self._catalogue.deployed(name, problem.kind)
-        return self._strategies[key]
+        checked("strategy", name, str | None, "a name")
+        return self._deployed(name or self._runtime.config.strategy or "original", problem.kind)
 
 
-def _solution(attempt: Attempt) -> Solution:
+def checked(name: str, value: Any, kind: Any, in_words: str) -> Any:
+    if not isinstance(value, kind):
+        raise UserError(f"{name} must be {in_words}, not {type(value).__name__}.")
+    return value
+
+
+def rows_of(name: str, table: Any) -> list[Any]:
+    """The items of a list, or the rows of a DataFrame, in the types of JSON."""
+    if hasattr(table, "to_dicts"):  # Polars
+        table = table.to_dicts()
+    elif hasattr(table, "columns") and hasattr(table, "reset_index"):  # pandas, whose named index may hold the ids
+        table = table.reset_index(drop=not set(table.index.names) - {None, *table.columns}).to_dict("records")
+    if isinstance(table, str | bytes | Mapping) or not isinstance(table, Iterable):
+        raise UserError(f"{name} must be a list{' or a DataFrame' * (name != 'choices')}, not {type(table).__name__}.")
+    return json.loads(json.dumps(list(table), default=_cell), parse_constant=lambda _: None)  # NaN is an empty cell
+
+
+def source_of_table(part: str, table: Table, cache_dir: str) -> str:
+    """Rows go into a file, so that the one reader reads them. It is named by its content, so that a run can resume."""
+    if isinstance(table, str | Path):
+        return str(table)
+    rows = [checked(f"Each row of data.{part}", row, dict, "a dict") for row in rows_of(f"data.{part}", table)]
+    if not rows:
+        raise UserError(f"The table for data.{part} is empty.")
+    digest = hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+    write_rows(path := Path(cache_dir).expanduser() / "tables" / digest / f"{part}.jsonl", rows)
+    return str(path)
+
+
+def _cell(value: Any) -> Any:
+    """What stands in JSON for one of NumPy's values, a missing one, or another object, such as a date."""
+    return value.tolist() if hasattr(value, "tolist") else None if str(value) in ("NaT", "<NA>") else str(value)
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{html.escape(block)}</p>"
+    rows = [("th", list(block)), *(("td", cells) for cells in zip(*block.values(), strict=True))]
+    lines = ("".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) for tag, cells in rows)
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+
+def _solution(attempt: Attempt, *, may_fail: bool = False) -> Solution:
+    if not may_fail and (attempt.failure or attempt.chosen.reply is None):
+        raise UserError(f"There is no answer: {attempt.failure}.")
     return Solution(
         answer=attempt.answer,
         replies=[reply.text for reply in attempt.replies],
@@ -207,9 +266,3 @@ def _solution(attempt: Attempt) -> Solution:
         model=attempt.chosen.model,
         failure=attempt.failure,
     )
-
-
-def _answered(attempt: Attempt) -> Solution:
-    if attempt.failure or attempt.chosen.reply is None:
-        raise UserError(f"There is no answer: {attempt.failure}.")
-    return _solution(attempt)

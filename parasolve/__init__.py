@@ -5,20 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from callbacks.solver_accuracy import SolverAccuracy
-    from configs.errors import UserError
-    from evaluation.api import Solution
-    from selector.api import Parasolve
+    from selector.api import Parasolve, Solution, UserError
     from selector.data import SelectorData
     from selector.module import SelectorModule
 
 __all__ = ["Parasolve", "SelectorData", "SelectorModule", "Solution", "SolverAccuracy", "UserError"]
-_MODULES = {
-    "Parasolve": "selector.api",
+_NEED_LIGHTNING = {
     "SelectorData": "selector.data",
     "SelectorModule": "selector.module",
-    "Solution": "evaluation.api",
     "SolverAccuracy": "callbacks.solver_accuracy",
-    "UserError": "configs.errors",
 }
 
 
@@ -26,4 +21,4 @@ def __getattr__(name: str) -> Any:
     """Imports them when they are first used, so that the `parasolve` command starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'parasolve' has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name]), name)
+    return getattr(import_module(_NEED_LIGHTNING.get(name, "selector.api")), name)

@@ -1,13 +1,12 @@
 """The public Parasolve: evaluation.api's, with training. Lightning is imported only by the methods that need it."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from configs.errors import UserError
 from configs.loading import as_arguments
 from evaluation import api
-from evaluation.notebook import ResultsDict, Table, checked, source_of_table
+from evaluation.api import ResultsDict, Solution, Table, checked, source_of_table
 from generation.exports.adopting import file_settings
 from generation.problems.loading import load_part
 from selector.train import DEFAULTS
@@ -16,20 +15,20 @@ if TYPE_CHECKING:
     from callbacks.solver_accuracy import SolverAccuracy
     from selector.data import SelectorData
 
+__all__ = ["Parasolve", "Solution", "UserError"]
+
 
 class Parasolve(api.Parasolve):
     """Trains, compares and answers: `Parasolve(config="quick", solver={"base_url": url, "model": name})`."""
 
-    def train(
-        self, problems: Table | None = None, *, out_dir: str | Path | None = None, **more: Any
-    ) -> ResultsDict | None:
+    def train(self, problems: Table | None = None, **more: Any) -> ResultsDict | None:
         """Runs `parasolve train`, and from then on answers with the export. Gives what results.json holds, if any.
 
-        `more` are the tables `val`, `test` and `attempts`, and further settings, such as `overwrite=True`.
+        `more` are the tables `val`, `test` and `attempts`, and further settings, such as `out_dir` and `overwrite`.
         """
         from selector.training import train
 
-        more |= {"train": problems} | ({} if out_dir is None else {"out_dir": out_dir})
+        more["train"] = problems
         with self._job([], more, ["out_dir=checkpoints/selector", *DEFAULTS]) as config:
             results = train(config)
         if not config.dry_run:
@@ -45,7 +44,6 @@ class Parasolve(api.Parasolve):
 
         if checked("data", data, SelectorData, "a SelectorData").train:
             raise UserError("This SelectorData has been used. Make a new one, and the callback before `fit`.")
-        config = self._runtime.config
-        source = source_of_table("val", problems, config.cache_dir)
-        data.val_problems = load_part(replace(file_settings(config), val=source), "val")
+        source = source_of_table("val", problems, self._runtime.config.cache_dir)
+        data.val_problems = load_part(replace(file_settings(self._runtime.config), val=source), "val")
         return selector_accuracy(self._runtime, data)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from lightning import Trainer
 
-from evaluation.notebook import rows_of
+from evaluation.api import rows_of
 from parasolve import Parasolve, SelectorData, SelectorModule, SolverAccuracy, UserError
 from tests.conftest import ROOT
 from tests.simulated import error

@@ -37,6 +37,9 @@ def test_help_and_a_mistyped_key_import_nothing_slow_and_help_shows_a_commands_o
     assert done.stderr.count("Did you mean optim.lr?") == len(COMMANDS)
     first_keys = dict(re.findall(r"usage: parasolve (\S+).*?with their defaults:\n +([\w.]+)", done.stdout, re.DOTALL))
     assert (first_keys["train"], first_keys["grade"], first_keys["solve"]) == ("data.train", "replies", "problem")
+    for page in done.stdout.split("usage: ")[1:]:
+        assert page.count("\n") < 40
+        assert "`--help all`" in page
 
 
 @pytest.mark.parametrize("module", [module for module, _ in COMMANDS.values()])

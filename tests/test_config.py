@@ -86,8 +86,9 @@ def test_a_mistake_is_named(setting, message):
 def test_a_mistake_ends_in_status_2_and_help_lists_the_keys(project):
     done = project.shell("generation.label", "data.train=missing.csv")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
-    done = project.shell("generation.label", "--help")
+    done = project.shell("generation.label", "--help", "all")
     assert (done.returncode, "labels.scheme=top_n" in done.stdout) == (0, True)
+    assert all(text in done.stdout for text in ("solver.timeout=", "serve.port=", "Recipes: "))
 
 
 def test_generation_loads_no_torch_without_a_local_model(project):
