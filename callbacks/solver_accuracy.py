@@ -1,4 +1,4 @@
-"""Validates a model by what it is for: how often the solver is right with its help."""
+"""Validates a model by how often the solver is right with its help. `Parasolve.solver_accuracy` sets that up."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +27,6 @@ class SolverAccuracy(Callback):
 
     The module's `validation_picks()` gives all ranks' picks by problem id, and `strategy_for` turns them
     into a strategy. Only rank 0 calls the solver, and picks seen before come from the cache.
-    For a Trainer of your own, `Parasolve.solver_accuracy` makes one.
     """
 
     def __init__(

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
@@ -19,8 +18,7 @@ from configs.settings import check_values, walk
 from configs.yaml_text import parse_yaml, read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
-DECLARED = {key: declared.metadata for key, _, declared in walk(Config())}
-PATHS = {key for key, declared in DECLARED.items() if declared["path"]}
+DECLARED: dict[str, Mapping[str, Any]] = {key: declared.metadata for key, _, declared in walk(Config())}
 DEFAULTS = {key: value for key, value, _ in walk(Config())}
 # A command that names no problems, solver or task of its own is the bundled demonstration, and takes its recipe.
 OWN_RUN = re.compile(
@@ -88,8 +86,8 @@ def as_arguments(keywords: Mapping[str, Any]) -> Iterator[str]:
 
 def _plain(key: str, value: Any) -> Any:
     """What stands for a path, or for one of NumPy's values, in a settings file."""
-    if isinstance(value, os.PathLike) or hasattr(value, "tolist"):
-        return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
+    if isinstance(value, Path) or hasattr(value, "tolist"):
+        return str(value) if isinstance(value, Path) else value.tolist()
     fix = 'A grader runs in a process of its own, so save it in a file, and give grader="FILE.py:FUNCTION".'
     fix = fix if key == "grader" else "Give text, a number, a list or a dict. Tables go to `train` and `compare`."
     raise UserError(f"{key} cannot be a {type(value).__name__}. {fix}")
@@ -246,7 +244,7 @@ def _read_recipe(name: str, seen: tuple[Path, ...]) -> Settings:
         raise UserError(f"{path} must hold `key: value` lines.")
     parents = content.pop("extends", None) or []
     own = [
-        (key, _beside(path, value) if key.startswith(NAMED_LOG) or key in PATHS else value)
+        (key, _beside(path, value) if key.startswith(NAMED_LOG) or DECLARED.get(key, {}).get("path") else value)
         for key, value in _flatten(content)
     ]
     return _on_top(

@@ -111,7 +111,7 @@ class Parasolve:
         """Answers texts, or rows with `problem`, concurrently and in order. One that fails has a `failure`."""
         rows = [row if isinstance(row, Mapping) else {"problem": row} for row in rows_of("problems", problems)]
         asked = [self._problem(row.get("problem"), row.get("choices") or (), row) for row in rows]
-        solutions = {}
+        solutions: dict[int, Solution] = {}
         for kind, chosen in {one.kind: self._strategy(strategy, one) for one in asked}.items():
             alike = {at: one for at, one in enumerate(asked) if one.kind == kind}
             [made] = attempt_all(self._runtime.stages, "solve", [chosen], list(alike.values()), 1, lambda _: None)

@@ -9,6 +9,7 @@ from evaluation import api
 from evaluation.api import ResultsDict, Solution, Table, checked, source_of_table
 from generation.exports.adopting import file_settings
 from generation.problems.loading import load_part
+from generation.tasks.variants import read_variants
 from selector.train import DEFAULTS
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ class Parasolve(api.Parasolve):
 
         if checked("data", data, SelectorData, "a SelectorData").train:
             raise UserError("This SelectorData has been used. Make a new one, and the callback before `fit`.")
+        labelled = list(data.record.variants or read_variants(data.config.variants))
+        if labelled != list(self._runtime.task.variants):
+            raise UserError(f"The labels are for {', '.join(labelled)}. Give Parasolve those as `variants`.")
         source = source_of_table("val", problems, self._runtime.config.cache_dir)
         data.val_problems = load_part(replace(file_settings(self._runtime.config), val=source), "val")
         return selector_accuracy(self._runtime, data)

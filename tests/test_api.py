@@ -89,6 +89,8 @@ def test_a_trainer_of_ones_own_logs_the_solvers_accuracy(project, encoder):
     module = SelectorModule(str(encoder))
     data = SelectorData.from_labels(write_jsonl(project.folder / "labels.jsonl", labels), module.tokenizer)
     project.server.chance = lambda *_: 1.0
+    with Parasolve(*project.settings, variants="general") as api, pytest.raises(UserError, match="labels are for MET"):
+        api.solver_accuracy(data, "sample")
     with Parasolve(*project.settings) as api:
         callback = api.solver_accuracy(data, rows(project, 2, "val"))
         trainer = Trainer(max_epochs=1, callbacks=[callback], logger=False, enable_checkpointing=False, devices=1)
