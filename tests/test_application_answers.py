@@ -14,7 +14,7 @@ from generation.problems.loading import read_part, typed_problem
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.tasks.answers import Grading
-from generation.tasks.graders import AutoGrader
+from generation.tasks.graders import grade_by_kind
 from generation.tasks.task import Task
 from generation.tasks.variants import read_variants
 from tests.test_tasks import grade
@@ -45,8 +45,8 @@ def is_right(reader, kind, gold, text, **settings):
     reply = Reply(text, "stop", 0, 0)
     if (answer := reader.read(problem.without_gold(), reply)) is not None:
         as_gold = replace(problem, answers=(answer,))
-        assert asyncio.run(AutoGrader(reader).grade(as_gold, text, reader.read(as_gold.without_gold(), reply)))
-    return asyncio.run(AutoGrader(reader).grade(problem, text, answer))
+        assert asyncio.run(grade_by_kind(reader, as_gold, text, reader.read(as_gold.without_gold(), reply)))
+    return asyncio.run(grade_by_kind(reader, problem, text, answer))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from generation.grading.short_answers import chosen_letter, normalise_words, short_answer, without_restatement
 from generation.problems.problem import Problem
-from generation.tasks.graders import ContainsGrader
+from generation.tasks.graders import grade_by_containing
 from tests.test_evaluation import attempt
 
 CHOICES = ("a garden", "the Moon", "school")
@@ -124,13 +124,13 @@ def test_an_opening_that_repeats_the_question_is_dropped(reply, answer):
     ],
 )
 def test_contains(reply, gold, is_right):
-    assert asyncio.run(ContainsGrader().grade(Problem("q", "Q?", (gold,), kind="qa"), reply, None)) is is_right
+    assert asyncio.run(grade_by_containing(Problem("q", "Q?", (gold,), kind="qa"), reply, None)) is is_right
 
 
 def test_contains_takes_a_chosen_letter_over_the_texts_that_a_reply_mentions():
     problem = Problem("c", "Q?", ("B",), CHOICES, kind="choice")
     cases = [("B", "B"), ("Not the Moon, so C.", "C"), ("Surely on the Moon itself", None)]
-    assert [asyncio.run(ContainsGrader().grade(problem, *case)) for case in cases] == [True, False, True]
+    assert [asyncio.run(grade_by_containing(problem, *case)) for case in cases] == [True, False, True]
 
 
 def test_any_listed_answer_is_right_and_options_are_never_paraphrased(project):

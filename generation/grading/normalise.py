@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import partial
 
 from generation.grading.quantities import LETTERS
 
@@ -27,6 +28,7 @@ CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen", "₹": "
 _AMOUNT = re.compile(
     r"-?(?:\\?([$€£¥₹]) ?-?\d[\d.,{}\\!]*(?: [a-z ]+|text\{[a-z ]+\})?|\d[\d.,]* ?(?:\\text\{ ?)?([€£¥₹])\}?)"
 )
+_compatible = partial(unicodedata.normalize, "NFKC")
 
 _LAYOUT = [
     (r"\\\\(?:\[\d+\w\w\])?", " ¶ "),  # a matrix's row break, set apart so that no rule eats one backslash
@@ -82,14 +84,14 @@ def normalise(text: str) -> str:
     """One spelling for signs, spacing, fonts, fractions, roots and powers. The value is unchanged."""
     if amount := _AMOUNT.fullmatch(text.strip()):  # a currency is a unit like any other
         text += rf" \text{{{CURRENCIES[amount[1] or amount[2]]}}}"
-    text = _rewrite(_LAYOUT, _from_unicode(text))
+    text = rewrite(_LAYOUT, _from_unicode(text))
     for _ in range(3):  # fonts nest
         text = _TEXT.sub(_mark_prose, _STYLE.sub(r"\1", text))
-    text = _rewrite(_SPELLING, re.sub(" +", " ", text).strip())
+    text = rewrite(_SPELLING, re.sub(" +", " ", text).strip())
     return re.sub(" +", " ", _braced_fractions(text)).strip().rstrip(".,; ")
 
 
-def _rewrite(rules: list[tuple[str, str]], text: str) -> str:
+def rewrite(rules: list[tuple[str, str]], text: str) -> str:
     for pattern, replacement in rules:
         text = re.sub(pattern, replacement, text)
     return text
@@ -102,10 +104,6 @@ def _from_unicode(text: str) -> str:
     text = re.sub("[₀-₉]+", r"_{\g<0>}", text)
     text = re.sub("[¼-¾⅐-⅞]", lambda m: rf"\frac{{{_compatible(m[0]).replace('⁄', '}{')}}}", text)
     return _compatible(text.translate(_SIGNS)).translate(_SIGNS)
-
-
-def _compatible(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
 
 
 def _mark_prose(text: re.Match[str]) -> str:

@@ -8,6 +8,7 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
 from math_verify import verify
 
 from generation.grading.compare import tolerance
+from generation.grading.normalise import rewrite
 
 # math-verify's own reading drops trailing letters as units, and merges R with r.
 _READING = ConversionConfig(interpret_as_mixed_fractions=False, lowercase_symbols=False)
@@ -38,8 +39,7 @@ def same_expression(gold: str, answer: str) -> bool:
 
 
 def _parse(text: str) -> sympy.Basic:
-    for pattern, replacement in _MENDS:
-        text = re.sub(pattern, replacement, text)
+    text = rewrite(_MENDS, text)
     # As exact fractions, tiny decimals escape math-verify's rounding to six places.
     text = re.sub(r"(\d*)\.(\d+)", lambda m: rf"(\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}})", text)
     return latex2sympy(text, normalization_config=None, conversion_config=_READING)

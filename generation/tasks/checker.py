@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 
 from configs.errors import UserError
@@ -27,7 +28,7 @@ class AnswerChecker:
     """The grader is made when it is first needed, since answering a problem that has no gold takes none."""
 
     def __init__(self, reader: AnswerReader, judge: Callable[[], LanguageModel]) -> None:
-        self.reader, self._judge = reader, judge
+        self.reader, self._judge, self._workers = reader, judge, ExitStack()
         self._replies = self._unreadable = self._ungraded = 0
         self._last_cause, self._has_graded = "", False
         self._first, self._stage_was_hopeless = FirstReplies(reader.settings), False
@@ -35,7 +36,7 @@ class AnswerChecker:
 
     @cached_property
     def grader(self) -> Grader:
-        return make_grader(self.reader, self._judge)
+        return make_grader(self.reader, self._judge, self._workers)
 
     def read(self, problem: Problem, reply: Reply) -> str | None:
         answer = self.reader.read(problem, reply)
@@ -54,7 +55,7 @@ class AnswerChecker:
         if reply.is_placeholder and not self.reader.settings.uses_judge:
             return False
         try:
-            verdict = await self.grader.grade(problem, reply.text, answer)
+            verdict = await self.grader(problem, reply.text, answer)
         except CannotTell as failure:
             self._ungraded, self._last_cause = self._ungraded + 1, f"{problem.id}: {failure}"
             if self._ungraded >= HOPELESS_FAILURES and not self._has_graded:
@@ -90,5 +91,4 @@ class AnswerChecker:
 
     def close(self) -> None:
         self.reader.close()
-        if "grader" in vars(self):
-            self.grader.close()
+        self._workers.close()

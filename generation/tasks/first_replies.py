@@ -55,10 +55,8 @@ class FirstReplies:
         for _, problem, reply, answer in shown:
             text = reply.text if len(reply.text) < 240 else f"{reply.text[:80]} ... {reply.text[-150:]}"
             read = "nothing" if answer is None else f"{answer!r:.80}"
-            lines += [
-                f"  {problem.id}: the gold is {problem.answers[0]!r:.80}, and {read} was read in",
-                f"    {text!r}",
-            ]
+            lines.append(f"  {problem.id}: the gold is {problem.answers[0]!r:.80}, and {read} was read in")
+            lines.append(f"    {text!r}")
         return "\n".join([*lines, self._advice(*shown[0])]) if shown else ""
 
     def _advice(self, is_suspect: bool, problem: Problem, reply: Reply, answer: str | None) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from string import ascii_uppercase
 
 from generation.grading.extract import without_thinking
 from generation.llm.chat import CallFailed, Expected, Reply, user_turn
@@ -24,45 +25,31 @@ class CannotTell(Exception):
     """A grader has no verdict on this reply. It is then left out, and never scored as wrong."""
 
 
-class JudgeGrader:
-    """Its calls are cached, and counted in the budget and the dry run, like any other model's."""
+async def grade_by_judge(model: LanguageModel, problem: Problem, reply: str, answer: str | None) -> bool:
+    """The judge's calls are cached, and counted in the budget and the dry run, like any other model's."""
+    case: dict[str, object] = {"question": problem.text}
+    if problem.choices:
+        case["options"] = dict(zip(ascii_uppercase, problem.choices, strict=False))
+    case |= {"reference_answers": problem.answers, "reply": without_thinking(reply).strip()}
+    # As a JSON string the reply is one line, so it can neither close its quotes nor pose as a verdict's line.
+    messages = [{"role": "system", "content": RULES}, user_turn(json.dumps(case, ensure_ascii=False))]
+    sample, paid = 0, list[Reply]()
 
-    def __init__(self, model: LanguageModel) -> None:
-        self.model = model
+    def usable(new: Reply) -> object:
+        paid.append(new)
+        return _verdict_line(new)
 
-    async def grade(self, problem: Problem, reply: str, answer: str | None) -> bool:
-        case = {
-            "question": problem.text,
-            **(
-                {"options": dict(zip("ABCDEFGHIJKLMNOPQRSTUVWXYZ", problem.choices, strict=False))}
-                if problem.choices
-                else {}
-            ),
-            "reference_answers": problem.answers,
-            "reply": without_thinking(reply).strip(),
-        }
-        # As a JSON string the reply is one line, so it can neither close its quotes nor pose as a verdict's line.
-        messages = [{"role": "system", "content": RULES}, user_turn(json.dumps(case, ensure_ascii=False))]
-        sample, paid = 0, list[Reply]()
-
-        def usable(new: Reply) -> object:
-            paid.append(new)
-            return _verdict_line(new)
-
-        while len(paid) < TRIES:
-            try:
-                judged = await self.model.reply(messages, sample, expected=_EXPECTED, usable=usable)
-            except CallFailed as failure:
-                raise CannotTell(f"the judge's call failed: {failure}") from None
-            if found := _verdict_line(judged):
-                if (verdict := _WORDS[found[1].lower()]) is None:
-                    raise CannotTell("the judge was unsure")
-                return verdict
-            sample += judged not in paid  # an earlier release kept it in the cache, so go past it
-        raise CannotTell(f"the judge gave no verdict: {judged.text[-100:]!r}")
-
-    def close(self) -> None:
-        pass
+    while len(paid) < TRIES:
+        try:
+            judged = await model.reply(messages, sample, expected=_EXPECTED, usable=usable)
+        except CallFailed as failure:
+            raise CannotTell(f"the judge's call failed: {failure}") from None
+        if found := _verdict_line(judged):
+            if (verdict := _WORDS[found[1].lower()]) is None:
+                raise CannotTell("the judge was unsure")
+            return verdict
+        sample += judged not in paid  # an earlier release kept it in the cache, so go past it
+    raise CannotTell(f"the judge gave no verdict: {judged.text[-100:]!r}")
 
 
 def _verdict_line(reply: Reply) -> re.Match[str] | None:

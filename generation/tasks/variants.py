@@ -1,7 +1,7 @@
 """Variants: the named ways to ask, read from a shipped set, a YAML file or a mapping in the settings."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -62,11 +62,7 @@ class Variant:
             self.user is not None and f"Uses the template: {self.user}",
             self.solver and f"Changes the solver's {', '.join(self.solver)}.",
         ]
-        return (
-            self.about
-            or " ".join(change for change in changes if isinstance(change, str) and change)
-            or ("The problem as it is.")
-        )
+        return self.about or " ".join(str(change) for change in changes if change) or "The problem as it is."
 
     def definition(self) -> dict[str, Any]:
         """The variant as it would be written in a file, without the keys that have their defaults."""
@@ -75,21 +71,12 @@ class Variant:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in changed.items()}
 
 
-class Variants(Mapping[str, Variant]):
+class Variants(dict[str, Variant]):
     """A task's variants by name, in the order in which they were defined."""
 
     def __init__(self, variants: Iterable[Variant]) -> None:
-        self._by_name = {variant.name: variant for variant in variants}
-        self.names = tuple(self._by_name)
-
-    def __getitem__(self, name: str) -> Variant:
-        return self._by_name[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __len__(self) -> int:
-        return len(self.names)
+        super().__init__((variant.name, variant) for variant in variants)
+        self.names = tuple(self)
 
     @property
     def can_share_a_prompt(self) -> bool:
@@ -105,14 +92,14 @@ class Variants(Mapping[str, Variant]):
         return sorted(self.names, key=lambda name: self[name].rank or MAX_VARIANTS + 1)
 
     def or_original(self, name: str) -> Variant:
-        return self._by_name.get(name) or Variant(ORIGINAL)
+        return self.get(name) or Variant(ORIGINAL)
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         return sorted(set(names), key=self.names.index)
 
     def match(self, text: str) -> str | None:
         """The name of the variant that `text` names, by its name or title and in any letter case."""
-        if text in self._by_name:
+        if text in self:
             return text
         wanted = canonical(text)
         by_name = (name for name in self.names if canonical(name) == wanted)
