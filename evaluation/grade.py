@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from configs.command import run_command
@@ -52,8 +53,7 @@ def main(config: Config) -> None:
     if config.dry_run:
         return
     for row, verdict in zip(rows, verdicts, strict=True):
-        cells = {name: value for name, value in row.cells.items() if canonical(name) != "correct"}
-        print(json_line(cells | {"correct": verdict}))
+        print(json_line(_without(row, {"correct"}) | {"correct": verdict}))
     skipped = verdicts.count(None)
     log.info(
         "Graded as data.kind=%s: %d of %d are correct; %d more have no usable gold or no verdict.",
@@ -73,20 +73,19 @@ def read_replies(path: Path, data: Data) -> tuple[list[Row], list[Problem]]:
         where = next(row.where for row in rows if not row.column(*REPLY_COLUMNS))
         raise UserError(f"{where}: the row has no response. Add one, or delete the row.")
     gold = next((name for name in GOLD_COLUMNS if any(row.column(name) for row in rows)), "")
-    columns = {"answer": gold} | dict(data.columns)
-    problems = problems_from_rows(
-        rows,
-        columns=columns,
-        kind=data.kind,
-        choice_answers=data.choice_answers,
-        decimal_comma=data.decimal_comma,
-        source=str(path),
-        need_text=False,
-        reserved=[*filter(None, replies), "correct"],
-    )
+    # A reply or an earlier verdict must not pass for the problem or its gold, unless the user names its column.
+    named = {canonical(str(name).partition(".")[0]) for name in data.columns.values()}
+    own = set(map(canonical, [*filter(None, replies), "correct"])) - named
+    bare = [replace(row, cells=_without(row, own)) for row in rows]
+    as_saved = replace(data, columns={"answer": gold} | data.columns, shuffle_choices=False)
+    problems = problems_from_rows(bare, as_saved, str(path))
     if not any(problem.answers or problem.gold_columns for problem in problems):
         raise UserError(f"{path} has no column named gold. Name yours with data.columns.answer=NAME.")
     return rows, problems
+
+
+def _without(row: Row, names: set[str]) -> dict[str, object]:
+    return {name: value for name, value in row.cells.items() if canonical(name) not in names}
 
 
 if __name__ == "__main__":

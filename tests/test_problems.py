@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from configs.data import Data
 from configs.errors import UserError
-from generation.problems.loading import load_problems, problems_from_rows
+from evaluation.grade import read_replies
+from generation.problems.loading import load_problems
 from generation.problems.parts import overlap
 from generation.problems.problem import Problem, fingerprint
-from generation.problems.rows import Row
 from generation.problems.sources import BENCHMARKS
 
 ROOT = Path(__file__).parents[1]
@@ -239,9 +240,14 @@ def test_cells_that_tell_the_answer_are_kept_apart():
 
 def test_rows_of_saved_replies_are_read_by_the_same_rules():
     cells = [{"id": 1, "gold": "So:\n#### 5", "output": "5"}, {"id": 1, "gold": None, "output": "6"}]
-    rows = [Row("here", row) for row in cells]
-    problems = problems_from_rows(rows, columns={}, kind="auto", need_text=False, reserved=["output"])
+    _, problems = read_replies(Path(write(cells)), Data())
     assert [(one.id, one.text, one.answers) for one in problems] == [("1", "", ("5",)), ("1", "", ())]
+
+
+def test_a_servers_log_from_a_newer_version_is_refused():
+    assert len(load([row | {"served": {"format": 1}} for row in SUMS])) == len(SUMS)
+    with pytest.raises(UserError, match="line 21 has format 2, from a newer"):
+        load([*SUMS, {"problem": "Q?", "served": {"format": 2}}])
 
 
 def test_letter_case_splits_no_subject_and_accents_have_one_form():

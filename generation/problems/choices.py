@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from string import ascii_uppercase
 
 from configs.errors import UserError
@@ -20,7 +21,7 @@ Lookup = Callable[[Draft, str], str | None]  # gives the text of the option that
 def gold_lookup(drafts: Sequence[Draft], setting: str, note: Callable[[str], None]) -> Lookup:
     """A gold such as "A" or "2" can be a label, a position or an option's text, so the whole table decides."""
     if setting != "auto":
-        return {"text": _by_text, "from_0": _from_0, "from_1": _from_1}[setting]
+        return _by_text if setting == "text" else {"from_0": _from_0, "from_1": _from_1}[setting]
     golds = [(draft, gold) for draft in drafts if not draft.gold_is_letters for gold in draft.answers]
 
     def found_by(lookup: Lookup) -> int:
@@ -124,14 +125,6 @@ def _by_text(draft: Draft, gold: str) -> str | None:
     return next((text for text in draft.options.values() if text.casefold() == gold.casefold()), None)
 
 
-def _from_0(draft: Draft, gold: str) -> str | None:
-    return _at_position(draft, gold, first=0)
-
-
-def _from_1(draft: Draft, gold: str) -> str | None:
-    return _at_position(draft, gold, first=1)
-
-
 def _at_position(draft: Draft, gold: str, first: int) -> str | None:
     if not (gold.isdecimal() and len(gold) < 3):
         return _by_label(draft, gold)  # the setting may be meant for another file of the same run
@@ -139,3 +132,7 @@ def _at_position(draft: Draft, gold: str, first: int) -> str | None:
     if "0" in draft.options:
         return draft.options.get(str(index))
     return _by_label(draft, ascii_uppercase[index]) if 0 <= index < len(ascii_uppercase) else None
+
+
+_from_0 = partial(_at_position, first=0)
+_from_1 = partial(_at_position, first=1)

@@ -32,7 +32,6 @@ class Draft:
     kind: Kind = "math"
     classes: tuple[str, ...] = ()
     id: str = ""
-    id_given: bool = False
     subject: str | None = None
     group: str | None = None
 
@@ -41,7 +40,7 @@ class Draft:
 
     def note(self, name: str) -> str | None:
         """A field that only describes the problem, so that an odd value is no reason to stop."""
-        if name not in self.columns.of or (value := self.cell(name)) is None:
+        if (value := self.cell(name)) is None:
             return None
         if isinstance(value, list | dict):
             return ", ".join(map(str, value))
@@ -53,9 +52,9 @@ class Draft:
         return None if level in ("", "?") else _whole(level)
 
 
-def read_draft(row: Row, columns: Columns, *, with_options: bool, need_text: bool) -> Draft:
-    """Raises UserError if the row is damaged."""
-    draft = Draft(row, columns)
+def fill_draft(draft: Draft, *, with_options: bool, need_text: bool) -> None:
+    """Reads the draft's row into it. Raises UserError if the row is damaged."""
+    row, columns = draft.row, draft.columns
     question, gold = draft.cell("problem"), draft.cell("answer")
     if chat := read_chat(row, question):
         question, draft.chat_has_more = chat.question, chat.has_more
@@ -66,7 +65,7 @@ def read_draft(row: Row, columns: Columns, *, with_options: bool, need_text: boo
     draft.answers = accepted_answers(row, gold) or _answer_in_solution(draft)
     if columns.has_numbers and (filled := _with_numbers(row, question)):
         draft.text, draft.answers = filled, tuple(map(_whole, draft.answers))
-    if "scores" in columns.of and (scores := draft.cell("scores")) is not None:
+    if (scores := draft.cell("scores")) is not None:
         options, right = scored_options(row, scores)
         if with_options:
             draft.options, draft.answers, draft.gold_is_letters = options, right, True
@@ -74,7 +73,6 @@ def read_draft(row: Row, columns: Columns, *, with_options: bool, need_text: boo
             draft.answers = tuple(options[letter] for letter in right if letter in options)
     elif with_options and (columns.has_options or isinstance(question, dict)):
         _read_options(draft, question)
-    return draft
 
 
 def _text(row: Row, columns: Columns, question: Any) -> str:

@@ -98,9 +98,8 @@ def _listed(row: Row, value: Any) -> list[str]:
         if "[" in value and _QUOTED_LIST.match(value):  # but [1, 2] is an interval
             value = parse_cell(value)
     if isinstance(value, dict):
-        if (entry := Row(row.where, value)).text(
-            "answer_type"
-        ) == "Value":  # WebQSP: dates and numbers have no entity name
+        entry = Row(row.where, value)
+        if entry.text("answer_type") == "Value":  # WebQSP: dates and numbers have no entity name
             return _listed(row, entry.get("answer_argument"))
         if entry.column(*_ANSWER_KEYS):
             value = [entry.get(key) for key in _ANSWER_KEYS]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast, get_args
 
 from configs.data import Data
@@ -11,7 +12,7 @@ from configs.errors import UserError
 from generation.grading.quantities import with_decimal_points
 from generation.grading.short_answers import normalise_words
 from generation.problems.choices import NEARLY_ALL, gold_lookup, names_an_option, set_letters, split_selection
-from generation.problems.drafts import Draft, read_draft
+from generation.problems.drafts import Draft, fill_draft
 from generation.problems.golds import as_vector, check_for_sheet_damage, is_yes_or_no, kind_of_answers, verdict_of
 from generation.problems.layouts import Layout
 from generation.problems.options import inline_options
@@ -28,15 +29,12 @@ def read_drafts(rows: list[Row], layout: Layout, data: Data, reading: Reading, *
     if data.kind not in ("auto", *get_args(Kind)):
         raise UserError(f"data.kind={data.kind} is not a kind. Use one of: auto, {', '.join(get_args(Kind))}.")
     reading.count(rows)
-    needs_options, drafts = data.kind in ("choice", "select_all"), []
-    with_options = needs_options or data.kind == "auto"
-    for row, columns in zip(rows, layout.find(rows), strict=True):
+    for row in rows:
         row.semicolons &= not data.decimal_comma  # the setting settles what 2,5 means
-        try:
-            drafts.append(read_draft(row, columns, with_options=with_options, need_text=need_text))
-        except UserError as error:
-            reading.skip(error)
-    reading.check_damage()
+    needs_options = data.kind in ("choice", "select_all")
+    with_options = needs_options or data.kind == "auto"
+    drafts = list(map(Draft, rows, layout.find(rows)))
+    drafts = _sound(drafts, reading, partial(fill_draft, with_options=with_options, need_text=need_text))
     if with_options:
         _take_inline_options(drafts, forced=needs_options)
         if not need_text and not any(one.options for one in drafts) and (needs_options or _all_letters(drafts)):

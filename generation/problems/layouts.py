@@ -1,7 +1,7 @@
 """Decides, by their names, which columns of a table hold each field of a problem."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from string import ascii_uppercase
@@ -25,6 +25,7 @@ NAMES = {
     "level": ("level", "difficulty"),
     "group": ("group",),
 }
+SERVED_FORMAT = "served.format"  # marks a row of serve.log, whose problem is whole as it stands
 # These hold the gold only in a table that has neither a usual answer column nor a solution.
 _RARER_ANSWERS = ("ideal", "expected_output", "reference_answer", "correct_option", "answer_index", "correct")
 _SCORED_OPTIONS = ("target_scores", "mc1_targets")
@@ -57,17 +58,15 @@ class Columns:
 
 
 class Layout:
-    """The names to look for. `columns` maps a field to the user's own column, and `reserved` columns are not ours."""
+    """The names to look for. `columns` maps a field to the user's own column."""
 
-    def __init__(self, columns: Mapping[str, str], reserved: Collection[str] = ()) -> None:
+    def __init__(self, columns: Mapping[str, str]) -> None:
         self.mapped = {field: str(name) for field, name in columns.items() if name not in (None, "")}
         if unknown := sorted(self.mapped.keys() - NAMES.keys()):
             raise UserError(f"data.columns.{unknown[0]} is not a field. Use one of: {', '.join(NAMES)}.")
         self._option_columns = [name.strip() for name in self.mapped.get("choices", "").split(",")]
-        self._reserved = {canonical(name) for name in reserved}
         # The usual names stay as a second choice: one mapping serves data.train, data.val and data.test.
-        self.names = {field: self._free(NAMES[field]) for field in NAMES}
-        self.names |= {field: (name, *self.names[field]) for field, name in self.mapped.items()}
+        self.names = NAMES | {field: (name, *NAMES[field]) for field, name in self.mapped.items()}
         self._gold_names = {canonical(name) for name in self.names["answer"]}
 
     def header_names(self) -> list[str]:
@@ -89,22 +88,16 @@ class Layout:
         shown, gold = dict[str, Any](), dict[str, Any]()
         holder = canonical(columns.of.get("answer", "").partition(".")[0])
         for name, value in row.cells.items():
-            if (key := canonical(name)) not in self._reserved:
-                tells = key == holder or key in self._gold_names or _TELLS_ANSWER.search(key)
-                (gold if tells or _nests_answer(value) else shown)[name] = value
+            tells = (key := canonical(name)) == holder or key in self._gold_names or _TELLS_ANSWER.search(key)
+            (gold if tells or _nests_answer(value) else shown)[name] = value
         return shown, gold
-
-    def _free(self, names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(name for name in names if canonical(name) not in self._reserved)
 
     def _columns(self, row: Row, is_filled: Callable[[str], bool]) -> Columns:
         found = {field: row.column(*names) for field, names in self.names.items()}
         found["answer"] = self._answer_column(row, is_filled)
-        found["solution"] = row.column(*self._free(["solution"]))
+        found["solution"] = row.column("solution")
         found["scores"] = row.column(*_SCORED_OPTIONS)
-        is_mapped = found["problem"] == self.mapped.get("problem") or bool(
-            row.column("served.format")
-        )  # a server's log
+        is_mapped = found["problem"] == self.mapped.get("problem") or bool(row.column(SERVED_FORMAT))
         context = [] if is_mapped else [name for name in _CONTEXT if row.column(name) and name != found["problem"]]
         if len(self._option_columns) > 1 and row.column(*self._option_columns):
             options, found["choices"] = dict(zip(ascii_uppercase, self._option_columns, strict=False)), None
@@ -125,7 +118,7 @@ class Layout:
             return first
         cells = [name for name, value in row.cells.items() if isinstance(parse_cell(value), dict)]
         nested = [f"{cell}.{name}" for name in ("ground_truth", *NAMES["answer"]) for cell in cells]
-        others = [*self.names["answer"], *self._free(_RARER_ANSWERS), *nested]
+        others = [*self.names["answer"], *_RARER_ANSWERS, *nested]
         return next((name for name in others if row.column(name) and is_filled(name)), first)
 
 

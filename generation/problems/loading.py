@@ -5,18 +5,19 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from copy import copy, deepcopy
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple, cast
 
 from configs.data import Data
 from configs.errors import UserError
+from generation.outputs import check_format
 from generation.problems.drafts import MAX_CHARACTERS, Draft
 from generation.problems.kinds import read_drafts
-from generation.problems.layouts import Layout
+from generation.problems.layouts import SERVED_FORMAT, Layout
 from generation.problems.problem import Kind, Problem, fingerprint
 from generation.problems.reading import Reading
 from generation.problems.rows import Row
@@ -51,6 +52,18 @@ def reading_once() -> Iterator[None]:
         _open_tables.reset(token)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Rows hold no cycles, and the collector's passes over them take a third of the time that a large file needs."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def source_of(data: Data, part: Part) -> str | None:
     """The source that a part is read from, or None if it has none. The bundled sample brings its own three parts."""
     return getattr(data, part) or ("sample" if data.train == "sample" and not (data.labels or data.pairs) else None)
@@ -72,32 +85,29 @@ def load_problems(
     return load_part(data, part, need_gold=need_gold)
 
 
+@_without_collection()
 def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
     """Like `load_part`, but returns the record of the reading and does not log it."""
     source = source_of(data, part)
     if source is None:
         raise UserError(f"This command reads data.{part}. Set it to a file, a benchmark or a Hub id.")
     layout, drafts, readings = Layout(data.columns), list[Draft](), []
-    pieces = _pieces(source)
-    for name, window in pieces:
-        with _without_collection():
-            table = _table(name, part, layout, data, need_gold)
-            # Taken before problems without gold are skipped, so that a slice always means the same rows.
-            taken = _slice(table, window) if window else table.drafts
+    for name, window in _pieces(source):
+        table = _table(name, part, layout, data, need_gold)
+        # Taken before problems without gold are skipped, so that a slice always means the same rows.
+        taken = _slice(table, window) if window else table.drafts
         if not taken:
             raise UserError(
                 f"{source}: the slice takes none of the {len(table.drafts):,} problems in {name}. Widen it."
             )
-        reading = deepcopy(table.reading)
-        reading.without_gold = [draft.row.where for draft in taken if not draft.answers]
-        reading.needs_gold, reading.kept = need_gold, len(taken) - len(reading.without_gold) * need_gold
-        readings.append(reading)
+        without_gold = [draft.row.where for draft in taken if not draft.answers]
+        kept = len(taken) - len(without_gold) * need_gold
+        readings.append(replace(table.reading, kept=kept, needs_gold=need_gold, without_gold=without_gold))
         drafts += taken
-    if len(pieces) > 1:
-        drafts = [copy(draft) for draft in drafts]
+    if len(readings) > 1:
+        drafts = [replace(draft) for draft in drafts]
         _make_ids_unique(drafts)
-    with _without_collection():
-        problems = [_problem(draft, layout) for draft in drafts if draft.answers or not need_gold]
+    problems = [_problem(draft, layout) for draft in drafts if draft.answers or not need_gold]
     if not problems:
         raise UserError(
             f"{source}: no problem has a usable answer. Fill in the answers, "
@@ -106,24 +116,10 @@ def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
     return Loaded(problems, readings)
 
 
-def problems_from_rows(
-    rows: list[Row],
-    *,
-    columns: Mapping[str, str],
-    kind: str,
-    choice_answers: str = "auto",
-    decimal_comma: bool = False,
-    source: str = "The table",
-    need_text: bool = True,
-    reserved: Collection[str] = (),
-) -> list[Problem]:
-    """One problem for each row, in order. A row that is damaged or has no gold has no answers, and ids may repeat.
-
-    The columns named in `reserved` are the caller's own, and are read neither as the problem nor as its gold.
-    """
-    layout, reading = Layout(columns, reserved), Reading(source)
-    data = Data(kind=kind, choice_answers=choice_answers, decimal_comma=decimal_comma)
-    drafts = read_drafts(rows, layout, data, reading, need_text=need_text)
+def problems_from_rows(rows: list[Row], data: Data, source: str) -> list[Problem]:
+    """A problem for each row, in order. It needs no text and no id of its own, and a damaged row's has no answers."""
+    layout, reading = Layout(data.columns), Reading(source)
+    drafts = read_drafts(rows, layout, data, reading, need_text=False)
     _describe(drafts)
     reading.warn()
     found = {id(draft.row): _problem(draft, layout) for draft in drafts}
@@ -154,18 +150,6 @@ def _sliced(piece: str) -> tuple[str, slice | None]:
     return piece, None
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Rows hold no cycles, and the collector's passes over them take a third of the time that a large file needs."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _table(name: str, part: Part, layout: Layout, data: Data, need_gold: bool) -> _Table:
     tables = _open_tables.get()
     if tables and name in tables:
@@ -174,8 +158,7 @@ def _table(name: str, part: Part, layout: Layout, data: Data, need_gold: bool) -
     rows = source_rows(name, part, layout, reading)
     _check_columns(rows, layout, reading)
     drafts = read_drafts(rows, layout, data, reading, need_text=True)
-    columns = drafts[0].columns
-    reading.columns = {field: column for field, column in columns.described().items() if column}
+    reading.columns = {field: names for field, names in drafts[0].columns.described().items() if names}
     if need_gold and not any(one.answers or {"answer", "solution"} & one.columns.of.keys() for one in drafts):
         raise _no_column("answer", rows, layout)
     _describe(drafts)
@@ -192,6 +175,8 @@ def _check_columns(rows: list[Row], layout: Layout, reading: Reading) -> None:
         raise UserError(f"{reading.source} holds no problems. Add rows with a problem and an answer.")
     if not any(row.column(*layout.names["problem"]) for row in rows):
         raise _no_column("problem", rows, layout)
+    for row in (row for row in rows if "served" in row.cells):
+        check_format(row.where, row.get(SERVED_FORMAT), newest=1)
     for field, column in layout.mapped.items():
         if not any(row.column(column, *column.split(",")) for row in rows):
             reading.note(f"It has no column {column!r} (data.columns.{field}); trying the usual names.")
@@ -210,8 +195,7 @@ def _no_column(field: str, rows: list[Row], layout: Layout) -> UserError:
 def _describe(drafts: list[Draft]) -> None:
     """Sets each draft's id, subject and group."""
     for draft in drafts:
-        given = draft.note("id")
-        draft.id, draft.id_given = given or _digest("\n".join((draft.text, *draft.options.values())))[:12], bool(given)
+        draft.id = draft.note("id") or _digest("\n".join((draft.text, *draft.options.values())))[:12]
         draft.subject, draft.group = draft.note("subject"), draft.note("group") or None
     # Algebra and algebra are one subject in the results, under the commoner spelling.
     counts = Counter(draft.subject for draft in drafts if draft.subject)
@@ -233,7 +217,7 @@ def _make_ids_unique(drafts: list[Draft]) -> None:
     counts = Counter(draft.id for draft in drafts)
     clashing = [draft for draft in drafts if counts[draft.id] > 1]
     taken: dict[str, str] = {}
-    for draft in (draft for draft in clashing if draft.id_given):
+    for draft in (draft for draft in clashing if draft.note("id")):
         if draft.id in taken:
             raise UserError(
                 f"{draft.row.where}: the id {draft.id!r} is already used at {taken[draft.id]}. "
@@ -241,7 +225,7 @@ def _make_ids_unique(drafts: list[Draft]) -> None:
             )
         taken[draft.id] = draft.row.where
     # Repeats are numbered in order of content, so that reordering the file changes no id.
-    made = [draft for draft in clashing if not draft.id_given]
+    made = [draft for draft in clashing if not draft.note("id")]
     repeats = Counter[str]()
     for draft in sorted(made, key=lambda one: (one.id, one.answers, one.subject or "", one.level or "")):
         base = draft.id

@@ -14,8 +14,6 @@ from configs.errors import UserError
 from generation.problems import grids, workbooks
 from generation.problems.rows import Number, Row, Skip, canonical, is_empty, refuse
 
-__all__ = ["Row", "read_rows"]
-
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 2_000_000
 _SPACE = re.compile(r"[\s\ufeff]*")  # files joined with cat keep their byte-order marks
