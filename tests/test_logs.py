@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from configs.data import Data
 from configs.errors import UserError
 from configs.loading import load_config
 from generation import preview
@@ -98,7 +99,7 @@ def test_a_tools_costs_models_and_failed_calls():
         assert (attempt.prompt_tokens, attempt.cached_tokens, attempt.completion_tokens) == (18, 8, 42)
     found = AttemptLog(LOGS / "promptfoo-two-providers.json.gz", None).of(question)
     assert [found[f"prompt2/openai:chat:{name}"][0].correct for name in ("adder", "flaky")] == [False, None]
-    by_metric = AttemptLog(LOGS / "promptfoo-two-providers.json.gz", None, scorer="right").of(question)
+    by_metric = AttemptLog(LOGS / "promptfoo-two-providers.json.gz", None, Data(scorer="right")).of(question)
     assert by_metric["prompt2/openai:chat:adder"][0].correct
 
 
@@ -247,6 +248,15 @@ def test_a_table_with_questions_and_golds_needs_no_file_of_problems(shown, tmp_p
     with pytest.raises(UserError, match="neither golds nor verdicts"):
         read_attempts(load_config(*settings))
     assert read_attempts(load_config(*settings, "data.reference=brief")).has_answers
+
+
+def test_a_log_with_semicolons_may_have_decimal_commas(shown, tmp_path):
+    (tmp_path / "log.csv").write_text("id;variant;prediction\n1;0,2;2,5\n1;0,7;2,4\n")
+    problems = [{"id": 1, "problem": "What is half of 5?", "answer": 2.5}]
+    with pytest.raises(UserError, match="decimal_comma=true"):
+        shown(tmp_path / "log.csv", problems=problems)
+    found = shown(tmp_path / "log.csv", "data.decimal_comma=true", problems=problems)
+    assert found == ["0,2: 1 rows, 100.0% right of 1 graded", "0,7: 1 rows, 0.0% right of 1 graded"]
 
 
 def test_problems_that_share_a_stem_are_told_apart_or_refused(tmp_path):

@@ -3,11 +3,10 @@
 import logging
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
-from typing import Any
 
+from configs.data import Data
 from configs.errors import UserError
 from configs.schema import MAX_VARIANTS, Config
 from generation.logs.columns import SETTING
@@ -27,10 +26,8 @@ log = logging.getLogger("parasolve")
 class AttemptLog:
     """`defined` are the variants of the settings, if they name any. The log's names are matched to them."""
 
-    def __init__(
-        self, source: str | Path, defined: Variants | None, columns: Mapping[str, Any] = {}, scorer: str | None = None
-    ) -> None:
-        self.files = read_files(str(source), columns, scorer)
+    def __init__(self, source: str | Path, defined: Variants | None, data: Data | None = None) -> None:
+        self.files = read_files(str(source), data or Data())
         self.paths = [file.path for file in self.files]
         self.name = "+".join(path.name for path in self.paths)
         names = list(dict.fromkeys(entry.variant for file in self.files for entry in file.entries))
@@ -83,7 +80,8 @@ class AttemptLog:
 
     def _check_one_owner(self, problem: Problem, logged: Logged) -> None:
         other = self._owners.setdefault(logged, problem)
-        if other.id == problem.id and other.text != problem.text and other.fingerprint != problem.fingerprint:
+        is_another = other is not problem and other.fingerprint != problem.fingerprint
+        if is_another and other.id == problem.id and other.text != problem.text:
             raise UserError(
                 f"Two problems have the id {problem.id}, so it is unclear whose attempts data.attempts holds. "
                 "Make the ids differ from file to file, or give the attempts a problem column."
@@ -91,9 +89,7 @@ class AttemptLog:
         # The problem with the same stem may be in no part of this run, and then shows only as further samples.
         is_stem_only = problem.choices and not logged.options and not logged.id
         has_more = is_stem_only and any(len(made) > self.samples(name) for name, made in logged.attempts.items())
-        if has_more or (
-            other is not problem and other.text == problem.text and other.fingerprint != problem.fingerprint
-        ):
+        if has_more or (is_another and other.text == problem.text):
             raise UserError(
                 f"Several problems begin {problem.text[:60]!r}, and {logged.row.where} does not say which of them it "
                 "is about. Give the log their ids, or a column of choices."
@@ -106,7 +102,7 @@ def read_attempts(config: Config, *, need_problems: bool = True) -> AttemptLog |
     if data.attempts is None:
         return None
     defined = read_variants(config.variants) if "variants" in config.given else None
-    found = AttemptLog(data.attempts, defined, data.attempt_columns, data.scorer)
+    found = AttemptLog(data.attempts, defined, data)
     path = data.logged_problems(config.cache_dir)
     if any(str(path) in (source or "") for source in (data.train, data.val, data.test)):
         if need_problems and not found.has_problems:
@@ -155,7 +151,7 @@ def _variants(path: str, names: Sequence[str], defined: Variants | None) -> tupl
         found = dict.fromkeys(renamed.values())
         if not 1 <= len(found) <= MAX_VARIANTS:
             raise UserError(f"{path} must hold from 1 to {MAX_VARIANTS} variants, not {len(found):,}.")
-        return Variants(replace(Variant(name), recorded_only=name != ORIGINAL) for name in found), renamed
+        return Variants(Variant(name, recorded_only=name != ORIGINAL) for name in found), renamed
     matched = {name: _match(defined, name) for name in names}
     kept = Variants(variant for variant in defined.values() if variant.name in matched.values())
     if not kept:

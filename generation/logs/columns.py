@@ -142,11 +142,8 @@ class Columns(dict[str, tuple[str, ...]]):
         """A table is wide only if all that it holds beside its problems is verdicts."""
         names = [name for name in self._unread() if canonical(name) not in _ABOUT_PROBLEMS]
         names = [name for name in names if any(row.get(name) is not None for row in self.rows)]
-        if (
-            len(names) < 2
-            or self["variant"]
-            or any(_FLAG.search(one) or not self._holds_verdicts(one) for one in names)
-        ):
+        has_others = any(_FLAG.search(name) or not self._holds_verdicts(name) for name in names)
+        if len(names) < 2 or self["variant"] or has_others:
             raise self.refusal(
                 "it needs the columns id, variant, and correct or prediction or reply",
                 f"Name yours, as in '{SETTING}={{variant: NAME, correct: NAME}}'. If each variant has a column of its "

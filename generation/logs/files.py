@@ -1,61 +1,56 @@
 """Reads the files of a log, and names the variants of several files by what differs between them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from configs.data import attempt_files
+from configs.data import Data, attempt_files
 from configs.errors import UserError
 from generation.logs.columns import NAMES, SETTING, Columns
-from generation.logs.recorded import Entry, read_entries
+from generation.logs.recorded import read_entries
 from generation.logs.tools import read_eval_archive, tool_rows
 from generation.problems.grids import NoHeader
 from generation.problems.tables import read_rows
 
 
-class LogFile(NamedTuple):
+class LogFile:
     """One file as it was read. `kind` is the tool that wrote it, and `title` says what was run."""
 
-    path: Path
-    kind: str
-    title: str
-    columns: Columns
-    entries: list[Entry]
+    def __init__(self, path: Path, data: Data) -> None:
+        self.path, named = path, filter(None, data.attempt_columns.values())
+        # The last two keep an inspect_ai log in one piece, which would otherwise pass for a wrapper around its samples.
+        header = (*NAMES["id"], *NAMES["variant"], *NAMES["problem"], *named, "eval", "plan")
+        try:
+            rows = [read_eval_archive(path)] if path.suffix == ".eval" else read_rows(path, header)
+        except NoHeader as error:
+            raise UserError(f"{error} If they have other names, set {SETTING}.id=NAME.") from None
+        try:
+            self.kind, self.title, rows = tool_rows(path, rows, data.scorer)
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+            raise UserError(f"{path} is not as its tool writes it ({error!r}). Give the log unchanged.") from None
+        if not rows:
+            raise UserError(f"{path} holds no attempts.")
+        for row in rows:
+            row.semicolons &= not data.decimal_comma  # the setting settles what 2,5 means
+        self.columns = Columns(str(path), rows, data.attempt_columns)
+        self.entries = read_entries(self.columns)
 
     def describe(self) -> str:
         fields = (f"  {field} <- {', '.join(names)}" for field, names in self.columns.items() if names)
         return "\n".join([f"{self.path}: {len(self.entries):,} attempts, read as {self.kind}", *fields])
 
 
-def read_files(source: str, mapped: Mapping[str, str | None], scorer: str | None) -> list[LogFile]:
+def read_files(source: str, data: Data) -> list[LogFile]:
     """The files of data.attempts, in which every attempt has the name of its variant."""
     named = attempt_files(source)
-    files = [_read_file(path, mapped, scorer) for _, path in named]
+    files = [LogFile(path, data) for _, path in named]
     variants = [{entry.variant for entry in file.entries} for file in files]
     clash = len(set().union(*variants)) < sum(map(len, variants))
     for (given, _), title, file, own in zip(named, _titles(files), files, variants, strict=True):
         if given or clash or own == {""}:
             names = {name: f"{given or title}/{name}" if len(own) > 1 else given or title for name in own}
-            file.entries[:] = [entry._replace(variant=names[entry.variant]) for entry in file.entries]
+            file.entries = [entry._replace(variant=names[entry.variant]) for entry in file.entries]
     return files
-
-
-def _read_file(path: Path, mapped: Mapping[str, str | None], scorer: str | None) -> LogFile:
-    # The last two keep an inspect_ai log in one piece, which would otherwise pass for a wrapper around its samples.
-    header = (*NAMES["id"], *NAMES["variant"], *NAMES["problem"], *filter(None, mapped.values()), "eval", "plan")
-    try:
-        rows = [read_eval_archive(path)] if path.suffix == ".eval" else read_rows(path, header)
-    except NoHeader as error:
-        raise UserError(f"{error} If they have other names, set {SETTING}.id=NAME.") from None
-    try:
-        kind, title, rows = (rows and tool_rows(path, rows, scorer)) or ("a table", path.stem, rows)
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(f"{path} is not as its tool writes it ({error!r}). Give the log unchanged.") from None
-    if not rows:
-        raise UserError(f"{path} holds no attempts.")
-    columns = Columns(str(path), rows, mapped)
-    return LogFile(path, kind, title, columns, read_entries(columns))
 
 
 def _titles(files: Sequence[LogFile]) -> list[str]:

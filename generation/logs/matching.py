@@ -101,23 +101,18 @@ class Index:
         return next((one for one in fitting if one.id == problem_id), None) or next(iter(fitting or by_id), None)
 
     def _same_text(self, problem: Problem) -> list[Logged]:
-        found = self._by_text.get(fingerprint(problem.text), [])
+        found, text = self._by_text.get(fingerprint(problem.text), []), problem.text
         if not problem.choices:
             return found
-        return [
-            one for one in found if not one.options or fingerprint(problem.text, one.options) == problem.fingerprint
-        ]
+        return [one for one in found if not one.options or fingerprint(text, one.options) == problem.fingerprint]
 
     def check(self, pairs: Sequence[tuple[Problem, Logged]]) -> None:
         """Refuses problems that the log describes otherwise: their attempts would be another problem's."""
         forms = [_gold_forms(problem) if logged.gold is not None else set() for problem, logged in pairs]
         known, by_text, by_gold = set().union(*forms), [], []
         for (problem, logged), own in zip(pairs, forms, strict=True):
-            if (
-                logged.text
-                and logged not in self._same_text(problem)
-                and _shared_words(problem.text, logged.text) < 0.9
-            ):
+            is_reworded = logged.text and logged not in self._same_text(problem)
+            if is_reworded and _shared_words(problem.text, logged.text) < 0.9:
                 by_text.append(f"{problem.id} is {problem.text!r:.80}, and {logged.row.where} has {logged.text!r:.80}")
             # A gold in another form, such as a worked solution, is neither a number nor any problem's answer.
             golds = logged.golds if own else set()

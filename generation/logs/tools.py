@@ -16,9 +16,9 @@ from generation.problems.rows import Row
 _ZSTANDARD = 93  # the number of this compression in a zip file
 
 
-def tool_rows(path: Path, rows: list[Row], scorer: str | None) -> tuple[str, str, list[Row]] | None:
-    """The tool that wrote the file, a title for its run, and its attempts. None for any other table."""
-    first = rows[0].cells
+def tool_rows(path: Path, rows: list[Row], scorer: str | None) -> tuple[str, str, list[Row]]:
+    """The tool that wrote the file, a title for its run, and its attempts. Any other table is left as it is."""
+    first = rows[0].cells if rows else {}
     if "filtered_resps" in first:
         title = re.sub(r"^samples_|_\d{4}-\d\d-\d\dT.*", "", path.stem)
         return "lm-evaluation-harness", title, list(_lm_eval(path, rows, scorer))
@@ -30,7 +30,7 @@ def tool_rows(path: Path, rows: list[Row], scorer: str | None) -> tuple[str, str
         return "promptfoo", path.stem, list(_promptfoo(path, first["results"]["results"], scorer))
     if "promptIdx" in first:
         return "promptfoo", path.stem, list(_promptfoo(path, [row.cells for row in rows], scorer))
-    return None
+    return "a table", path.stem, rows
 
 
 def _lm_eval(path: Path, rows: list[Row], scorer: str | None) -> Iterator[Row]:
