@@ -3,18 +3,123 @@
 The verifier names each rewording's type, so the type figures are model-labelled.
 """
 
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
 from configs.command import run_command
 from configs.schema import Config
+from generation.exports.adopting import with_export_task
+from generation.grading.extract import without_thinking
+from generation.llm.chat import CallFailed, Expected, user_turn
+from generation.llm.gpus.needs import Need
+from generation.outputs import json_line, write_json
+from generation.planning import to_find_wordings, to_run
+from generation.problems.parts import load_part
+from generation.runtime import Runtime
+from generation.strategies.batch import attempt_all
+from generation.strategies.names import Name
+from generation.tasks.variants import read_variants
 from rewriter.pairs import GREEDY_TARGET
+from rewriter.wordings import meaning_filter, try_wordings
 
 DEFAULTS = GREEDY_TARGET
 KEYS = ["rewriter", "data.test", "out_dir", "pairs", "verifier.model", "solver"]
+TYPES = read_variants("pearl")
+MENU = "\n".join(f"{kind.name}: {kind.rewrite}" for kind in TYPES.values())
+NAMED_TYPE = re.compile(rf"\b(?:{'|'.join(code.replace('_', '[-_ /]') for code in TYPES)})\b")
+
+
+def evenness(counts: Sequence[int]) -> dict[str, float | None]:
+    """The coefficient is 0 for an even spread; the impurity is highest there. The paper mixes the two up."""
+    if not sum(counts):
+        return {"gini_coefficient": None, "gini_impurity": None}
+    shares = np.array(counts) / sum(counts)
+    coefficient = np.abs(shares[:, None] - shares).sum() / (2 * len(shares))
+    return {"gini_coefficient": float(coefficient), "gini_impurity": float(1 - np.square(shares).sum())}
+
+
+def type_distribution(runtime: Runtime, changes: Sequence[tuple[str, str]]) -> dict[str, Any]:
+    labeller = runtime.models.get("verifier", runtime.config.verifier)
+
+    async def name_type(change: tuple[str, str]) -> str:
+        if change[0] == change[1]:
+            return "unchanged"
+        prompt = (
+            f"Before: {change[0]}\nAfter: {change[1]}\n\nWhich change is the main one? Reply with its name.\n{MENU}"
+        )
+        try:
+            reply = await labeller.reply([user_turn(prompt)], expected=Expected(5))
+        except CallFailed:
+            return "unlabelled"
+        named = NAMED_TYPE.search(without_thinking(reply.text).lower())
+        return re.sub("[- /]", "_", named[0]) if named else "unlabelled"
+
+    labels = Counter(runtime.stages.map("name the types", name_type, changes))
+    categories: Counter[str] = Counter()
+    for kind in TYPES.values():
+        categories[kind.category] += labels[kind.name]
+    counts = {code: labels[code] for code in TYPES}
+    others = {name: labels[name] for name in ("unchanged", "unlabelled")}
+    return {"types": counts, "categories": dict(categories), **others, **evenness(list(counts.values()))}
 
 
 def main(config: Config) -> None:
-    from rewriter.analysis import analyse
+    config = with_export_task(config)
+    problems = load_part(config.data, "test")
+    with Runtime(config) as runtime:
+        catalogue = runtime.catalogue()
+        runtime.accept(problems, "data.test")
+        strategies = [catalogue.strategy(Name("original")), catalogue.strategy(Name("rewriter"))]
+        testing = to_run(runtime, catalogue, [Name("rewriter")])
+        runtime.models.expect(*testing, *to_find_wordings(runtime), [Need("verifier", config.verifier)])
+        meaning = meaning_filter(runtime)
+        before, after = (
+            [runs[0] for runs in made] for made in attempt_all(runtime.stages, "test", strategies, problems, 1)
+        )
+        # The model's preference: the paraphrases that mend a question which it failed.
+        failed = [attempt.problem for attempt in before if attempt.correct is False]
+        mending = [one for own in try_wordings(runtime, failed) for one in own[1:] if one.preferred]
+        rewrites = [(attempt.problem.text, one.text) for attempt in after for one in attempt.shown]
+        preferred = type_distribution(runtime, [(one.problem.text, one.text) for one in mending])
+        used = type_distribution(runtime, rewrites)
+    if config.dry_run:
+        return
+    outcomes = Counter((old.correct, new.correct) for old, new in zip(before, after, strict=True))
+    scores = meaning.scores([old for old, _ in rewrites], [new for _, new in rewrites]) if meaning else []
+    summary = {
+        "problems": len(problems),
+        "productive": outcomes[False, True] / len(problems),
+        "counterproductive": outcomes[True, False] / len(problems),
+        "fell_back": len(problems) - len(rewrites),
+        "below_filter": sum(score < meaning.threshold for score in scores) if meaning else None,
+        "types_labelled_by": f"the model {config.verifier.model}",
+        "preferred_by_model": preferred,
+        "used_by_rewriter": used,
+    }
+    write_json(config.out_path / "analysis.json", {"format": 1, **summary, "filter_scores": scores})
+    _draw(summary, scores, config.out_path / "analysis.png")
+    print(json_line(summary))
 
-    analyse(config)
+
+def _draw(summary: dict[str, Any], scores: Sequence[float], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 6), layout="constrained")
+    bars, box = figure.subplots(1, 2, width_ratios=(3, 1))
+    for shift, key in ((-0.2, "preferred_by_model"), (0.2, "used_by_rewriter")):
+        counts = np.array(list(summary[key]["types"].values()))
+        bars.barh(np.arange(len(TYPES)) + shift, counts / max(1, counts.sum()), 0.4, label=key.replace("_", " "))
+    bars.set(yticks=range(len(TYPES)), yticklabels=list(TYPES), title="Share of each type (model-labelled)")
+    bars.invert_yaxis()
+    bars.legend()
+    box.boxplot(scores)
+    box.set(title="Filter scores of the rewrites", xticks=[])
+    figure.savefig(path)
 
 
 if __name__ == "__main__":

@@ -61,8 +61,6 @@ class RewriterData(BucketedData):
         }
 
     def _examples(self, pairs: Sequence[Pair]) -> list[Example]:
-        sources, targets = (
-            self.tokenise([pair.source for pair in pairs]),
-            self.tokenise([pair.target for pair in pairs]),
-        )
+        sources = self.tokenise([pair.source for pair in pairs])
+        targets = self.tokenise([pair.target for pair in pairs])
         return [Example(str(row), pair.source, sources[row], targets[row]) for row, pair in enumerate(pairs)]

@@ -1,22 +1,12 @@
 """Scores how well a paraphrase keeps its question's meaning."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from configs.errors import UserError
 from configs.schema import Pairs
 
-
-class Usual(NamedTuple):
-    model: str
-    threshold: float
-
-
-# BLEURT's threshold is PEARL's. The other is measured by benchmarks/filter.py.
-FILTERS = {
-    "bleurt": Usual("Elron/bleurt-base-512", 0.4),
-    "embedding": Usual("sentence-transformers/all-MiniLM-L6-v2", 0.75),
-}
+# Each filter's usual model and threshold. BLEURT's threshold is PEARL's. The other is measured by benchmarks/filter.py.
+FILTERS = {"bleurt": ("Elron/bleurt-base-512", 0.4), "embedding": ("sentence-transformers/all-MiniLM-L6-v2", 0.75)}
 
 
 class MeaningFilter:
@@ -25,11 +15,12 @@ class MeaningFilter:
 
         from generation.llm.local.encoding import Encoder
 
-        usual, self._bleurt = FILTERS[settings.filter], settings.filter == "bleurt"
-        self.threshold = usual.threshold if settings.threshold is None else settings.threshold
+        model, threshold = FILTERS[settings.filter]
+        self._bleurt = settings.filter == "bleurt"
+        self.threshold = threshold if settings.threshold is None else settings.threshold
         loader = AutoModelForSequenceClassification if self._bleurt else AutoModel
         try:
-            self._encoder = Encoder(settings.filter_model or usual.model, loader, device)
+            self._encoder = Encoder(settings.filter_model or model, loader, device)
         except UserError as error:
             raise UserError(f"{error} Set pairs.filter_model, or choose another pairs.filter.") from None
 
@@ -40,8 +31,5 @@ class MeaningFilter:
             return self._encoder.logits(originals, paraphrases)[:, 0].tolist()  # the reference goes first
         rows = {text: row for row, text in enumerate(dict.fromkeys([*originals, *paraphrases]))}
         vectors = self._encoder.embeddings(list(rows))
-        return (
-            (vectors[[rows[text] for text in originals]] * vectors[[rows[text] for text in paraphrases]])
-            .sum(1)
-            .tolist()
-        )
+        before, after = (vectors[[rows[text] for text in texts]] for texts in (originals, paraphrases))
+        return (before * after).sum(1).tolist()

@@ -45,10 +45,8 @@ class RewriterModule(ExportableModule):
         limit = token_limit(batch["inputs"]["input_ids"].shape[1])
         written = self.model.generate(**batch["inputs"], max_new_tokens=limit, do_sample=False, num_beams=1)
         for id, original, tokens in zip(batch["ids"], batch["texts"], written.tolist(), strict=True):
-            text, ended = (
-                self.tokenizer.decode(tokens, skip_special_tokens=True),
-                self.tokenizer.eos_token_id in tokens[1:],
-            )
+            text = self.tokenizer.decode(tokens, skip_special_tokens=True)
+            ended = self.tokenizer.eos_token_id in tokens[1:]
             self._rewrites[id] = checked_rewrite(self.tokenizer, original, text, cut_off=not ended)
 
     def validation_picks(self) -> dict[str, Paraphrase]:

@@ -55,7 +55,7 @@ def build_pairs(runtime: Runtime, problems: Sequence[Problem]) -> list[Pair]:
     """Takes the pairs from data.pairs if that is set, and from the models if not."""
     config = runtime.config
     if config.data.pairs:
-        return read_pairs(Path(config.data.pairs).expanduser(), [])
+        return read_pairs(config.data.pairs)
     found = try_wordings(runtime, runtime.accept(problems, "data.train"))
     pairs = make_pairs(found, config)
     if config.dry_run:
@@ -71,10 +71,10 @@ def build_pairs(runtime: Runtime, problems: Sequence[Problem]) -> list[Pair]:
     return pairs
 
 
-def read_pairs(path: Path, problems: Sequence[Problem]) -> list[Pair]:
+def read_pairs(file: str, problems: Sequence[Problem] = ()) -> list[Pair]:
     """A row without its question's text gets that of the problem with its id, if there is one."""
     pairs, texts = [], {problem.id: problem.text for problem in problems}
-    for row in read_rows(path, ("source", "target")):
+    for row in read_rows(Path(file).expanduser(), ("source", "target")):
         check_format(row.where, row.get("format"), FORMAT)
         if row.get("source") is None or row.get("target") is None:
             raise UserError(f"{row.where}: a pair needs a source and a target.")

@@ -48,8 +48,6 @@ def editor_prompt(text: str, variant: Variant, earlier: Sequence[str]) -> list[M
 def _is_editor(role: Role) -> bool:
     if role.backend != "transformers":
         return "coedit" in role.model.lower()
-    from transformers import AutoConfig
+    from generation.llm.local.pretrained import load_config
 
-    from generation.llm.local.pretrained import load_pretrained
-
-    return load_pretrained(AutoConfig, role.model).is_encoder_decoder
+    return load_config(role.model).is_encoder_decoder

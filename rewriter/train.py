@@ -3,18 +3,98 @@
 Run it again to resume. The export is out_dir/export.
 """
 
+import logging
+from collections.abc import Mapping
+
 from configs.command import run_command
+from configs.errors import UserError
 from configs.schema import Config
-from rewriter.pairs import GREEDY_TARGET
+from generation.paraphrasing.paraphrase import Paraphrase
+from generation.planning import to_answer, to_find_wordings, to_rewrite
+from generation.problems.parts import Splits, hold_out
+from generation.problems.problem import fingerprint
+from generation.problems.sources import Part
+from generation.runtime import Runtime
+from generation.strategies.names import Name
+from generation.strategies.strategy import Strategy
+from generation.strategies.trained import KnownRewrites
+from rewriter.pairs import GREEDY_TARGET, Pair, build_pairs, kind_of_pairs, read_pairs
+
+log = logging.getLogger("parasolve")
 
 DEFAULTS = [*GREEDY_TARGET, "optim.lr=1e-4", "optim.batch_size=32", "trainer.max_epochs=3"]
 KEYS = ["data.train", "data.val", "data.test", "data.pairs", "out_dir", "dry_run", "pairs", "model", "optim", "solver"]
+TESTED = [Name("original"), Name("rewriter")]
 
 
 def main(config: Config) -> None:
-    from rewriter.training import train
+    from callbacks.solver_accuracy import SolverAccuracy
+    from callbacks.training.run import Training
+    from rewriter.data import RewriterData
+    from rewriter.dry_run import count_test_calls, made_up_rewrites
+    from rewriter.module import DEFAULT_REWRITER, RewriterModule
 
-    train(config)
+    if str(config.trainer.get("precision")).startswith("16"):
+        raise UserError("T5 models give NaN in float16. Use trainer.precision=bf16-mixed or 32-true.")
+    with Training(config, "rewriter") as training:
+        runtime, parts = training.runtime, training.load_parts(_parts_needed(config))
+
+        def rewriting(rewrites: Mapping[str, Paraphrase]) -> Strategy:
+            known = KnownRewrites(lambda problem: rewrites[problem.id])
+            return runtime.catalogue(rewriter=known).strategy(Name("rewriter"))
+
+        def baselines() -> list[Strategy]:
+            return [runtime.catalogue().strategy(Name("original"))]
+
+        def pairs() -> list[Pair]:
+            training.check_solver(parts)
+            return _training_pairs(runtime, parts)
+
+        runs = config.validation.runs
+        validation = [SolverAccuracy(runtime.stages, parts.val, rewriting, baselines, runs)] if parts.val else []
+        if config.dry_run:
+            build_pairs(runtime, parts.train)
+            for callback in validation:
+                callback.count_calls([made_up_rewrites(parts.val, one) for one in range(config.trainer["max_epochs"])])
+            count_test_calls(training, parts)
+            return
+        name, target = config.model.name or DEFAULT_REWRITER, to_answer(runtime)
+        before = [] if config.data.pairs else to_find_wordings(runtime)
+        test = [[to_rewrite(str(training.folder.export), weights_like=name), *target]]
+        training.expect(parts, name, before=before, validation=target, test=test)
+        module = training.new_module(RewriterModule, name, parts)
+        has_problems = config.data.train != "sample" or parts.val or parts.test
+        if config.data.pairs and config.data.kind == "auto" and not has_problems:
+            module.record.task = kind_of_pairs(read_pairs(config.data.pairs))
+        data = RewriterData(config, module.tokenizer, pairs, parts.val)
+        best = training.fit(module, data, validation, float16_safe=False)
+        if best is not None:
+            training.finish(best, TESTED, parts, rewriter=str(training.folder.export))
+
+
+def _parts_needed(config: Config) -> list[Part]:
+    if config.validation.monitor == "accuracy":
+        return ["val", "test"]
+    return ["test"] if config.data.test or not config.data.pairs else []
+
+
+def _training_pairs(runtime: Runtime, parts: Splits) -> list[Pair]:
+    """Splits go by question: no wording of a validation or test question is trained on."""
+    data, held_out = runtime.config.data, [*parts.val, *parts.test]
+    if not data.pairs:
+        pairs = build_pairs(runtime, parts.train)
+    else:
+        # Only the ids of data.train mean anything to a file of pairs, and parts that are not named came out of it.
+        carved = [one for part in ("val", "test") if not getattr(data, part) for one in getattr(parts, part)]
+        pairs = read_pairs(data.pairs, [] if data.train == "sample" else [*parts.train, *carved])
+        if not parts.test and data.train != "sample":  # the test set is the same even where this run tests nothing
+            held_out += hold_out(parts.train)["test"]
+    marks = {fingerprint(problem.text) for problem in held_out}
+    barred = {pair.id for pair in pairs if marks & set(map(fingerprint, (pair.problem, pair.source, pair.target)))}
+    if barred:
+        message = "The pairs of %d questions are not trained on, since those are validation or test problems."
+        log.info(message, len(barred))
+    return [pair for pair in pairs if pair.id not in barred]
 
 
 if __name__ == "__main__":

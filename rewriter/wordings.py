@@ -32,14 +32,19 @@ class Wording:
     preferred: bool | None = None  # None where the target was not asked, or its call failed
 
 
+def meaning_filter(runtime: Runtime) -> MeaningFilter | None:
+    if runtime.config.pairs.filter == "none" or runtime.config.dry_run:
+        return None
+    return MeaningFilter(runtime.config.pairs, runtime.models.encoder_device)
+
+
 def try_wordings(runtime: Runtime, problems: Sequence[Problem]) -> list[list[Wording]]:
     """For each problem, the original and then its paraphrases."""
     config = runtime.config
     if config.data.attempts:
         raise UserError("A rewriter's pairs need new wordings to be asked, which data.attempts cannot answer.")
     runtime.models.expect(*to_find_wordings(runtime))
-    is_filtered = config.pairs.filter != "none" and not config.dry_run
-    meaning = MeaningFilter(config.pairs, runtime.models.encoder_device) if is_filtered else None
+    meaning = meaning_filter(runtime)
     paraphraser = pearl_paraphraser(runtime)
 
     async def reword(problem: Problem) -> list[Wording]:

@@ -14,7 +14,7 @@ from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from generation.strategies.rewriting import can_read, checked_rewrite
 from generation.tasks.variants import read_variants
-from rewriter.analysis import evenness
+from rewriter.analyse import evenness
 from rewriter.filters import MeaningFilter
 from rewriter.module import RewriterModule
 from rewriter.pairs import make_pairs

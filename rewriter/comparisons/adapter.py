@@ -56,15 +56,7 @@ class AdapterModule(ExportableModule):
     kind = "lora"
 
     def __init__(
-        self,
-        name: str,
-        *,
-        lr: float = 1e-4,
-        weight_decay: float = 0.0,
-        max_length: int = 512,
-        rank: int = 64,
-        alpha: int = 128,
-        dropout: float = 0.05,
+        self, name: str, *, lr: float, weight_decay: float, max_length: int, rank: int, alpha: int, dropout: float
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)

@@ -63,9 +63,7 @@ class RetrieverData(BucketedData):
 class RetrieverModule(ExportableModule):
     kind = "retriever"
 
-    def __init__(
-        self, name: str = DEFAULT_ENCODER, *, lr: float = 2e-5, weight_decay: float = 0.01, max_length: int = 512
-    ) -> None:
+    def __init__(self, name: str, *, lr: float, weight_decay: float, max_length: int) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
         self.model = load_pretrained(AutoModel, name, dtype=torch.float32).train()

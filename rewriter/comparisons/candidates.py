@@ -29,9 +29,8 @@ def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
     is_epr = settings.recipe == "epr"
     scorer = runtime.models.get("scorer", config.scorer)
     task = runtime.task
-    trials = Trials(
-        LiveResponder(task, {ORIGINAL: scorer}, lambda: runtime.paraphraser, runtime.checker), runtime.checker, 1
-    )
+    responder = LiveResponder(task, {ORIGINAL: scorer}, lambda: runtime.paraphraser, runtime.checker)
+    trials = Trials(responder, runtime.checker, 1)
     ranked = _by_bm25(pool) if is_epr else _at_random(pool, config.seed)
     marks = {problem: problem.fingerprint for problem in pool}
 
