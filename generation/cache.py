@@ -8,6 +8,9 @@ from contextlib import closing
 from datetime import date
 from pathlib import Path
 
+from rich.console import Console
+from rich.table import Column, Table
+
 from configs.command import printable, run_command
 from configs.errors import UserError
 from configs.schema import Config
@@ -37,9 +40,6 @@ def main(config: Config) -> None:
 
 
 def _print_table(contents: list[StoredModel]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
     numbers = (Column(heading, justify="right") for heading in ("replies", "MB of text", "dollars"))
     table = Table(Column("model", overflow="fold"), *numbers, "oldest", "newest", box=None)
     for stored in contents:

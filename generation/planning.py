@@ -73,9 +73,8 @@ def to_run(runtime: Runtime, catalogue: Catalogue, names: Sequence[Name], *, alt
         group += to_ask_variants(runtime, catalogue, alternating=alternating or any(one.hindsight for one in facts))
     else:
         group += [*_solvers([responder.solver]), *to_grade(runtime)]
-    if "rewriter" in exports and trained.has(
-        "rewriter"
-    ):  # last, since its calls cost nothing and need no check of the others
+    # The rewriter is last, since its calls cost nothing and need no check of the others.
+    if "rewriter" in exports and trained.has("rewriter"):
         group += [replace(to_rewrite(str(trained.folder("rewriter"))), works_ahead=not alternating)]
     if "lora" not in exports or not trained.has("lora"):
         return [group]
@@ -85,9 +84,7 @@ def to_run(runtime: Runtime, catalogue: Catalogue, names: Sequence[Name], *, alt
 
 def to_run_any(runtime: Runtime, catalogue: Catalogue) -> Groups:
     """For a caller that may ask for any strategy. Nothing is refused, since it may never ask for that one."""
-    names = [
-        Name(method) for method, facts in METHODS.items() if not facts.export or catalogue.trained.has(facts.export)
-    ]
+    names = [Name(name) for name, facts in METHODS.items() if not facts.export or catalogue.trained.has(facts.export)]
     [group] = to_run(runtime, catalogue, names, alternating=True)
     return [[replace(need, optional=True) for need in (*group, ENCODERS)]]
 

@@ -31,12 +31,7 @@ def agreement(reviews: Sequence[Review]) -> dict[str, Any]:
         same = [person == judge for person, judge in pairs if person is not None and judge is not None]
         return sum(same) / len(same) if same else None
 
-    return {
-        "reviewed": len(reviews),
-        "consistent": share([0]),
-        "technique": share([1]),
-        "overall": share([0, 1]),
-    }
+    return {"reviewed": len(reviews), "consistent": share([0]), "technique": share([1]), "overall": share([0, 1])}
 
 
 def main(config: Config) -> None:
@@ -59,12 +54,7 @@ def main(config: Config) -> None:
     passes = random.Random(config.seed).sample(passes, min(len(passes), config.verify.review_passes))
     path = config.out_path / "review.csv"
     write_review_sheet(path, failures + passes)
-    log.info(
-        "Wrote %d failures and %d passes to %s. Review them and run this again.",
-        len(failures),
-        len(passes),
-        path,
-    )
+    log.info("Wrote %d failures and %d passes to %s. Review them and run this again.", len(failures), len(passes), path)
 
 
 if __name__ == "__main__":

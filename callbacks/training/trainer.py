@@ -54,37 +54,28 @@ def build_trainer(
         lambda record: "Tip:" not in record.getMessage()
     )
     monitor, mode = (METRIC, "max") if config.validation.monitor == "accuracy" else ("val/loss", "min")
+    best: dict[str, Any] = {"monitor": monitor, "mode": mode}
     saving: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
+    shows_bar = bool(config.trainer.get("enable_progress_bar", sys.stderr.isatty()))
     options: dict[str, Any] = {
         "precision": choose_precision("cuda" if trains_on_cuda(config) else "cpu", float16_safe=float16_safe),
         **launched(),
         "num_sanity_val_steps": 0,
         "log_every_n_steps": 10,
         "enable_model_summary": False,
-        "enable_progress_bar": False,
+        "enable_progress_bar": shows_bar,
         "default_root_dir": config.out_path,
         "logger": [CSVLogger(config.out_path, name="logs")],
         "plugins": [AtomicCheckpoints()],
         "callbacks": [
             StopUnlessFinite(),
             *callbacks,
-            EarlyStopping(monitor, mode=mode, patience=config.validation.patience, check_on_train_epoch_end=False),
-            ModelCheckpoint(
-                filename="best",
-                monitor=monitor,
-                mode=mode,
-                save_weights_only=True,
-                save_on_train_epoch_end=False,
-                **saving,
-            ),
+            EarlyStopping(patience=config.validation.patience, check_on_train_epoch_end=False, **best),
+            ModelCheckpoint(filename="best", save_weights_only=True, save_on_train_epoch_end=False, **best, **saving),
             ModelCheckpoint(filename="last", **saving),
+            StderrBar() if shows_bar else EpochLines(monitor),
         ],
     }
-    if config.trainer.get("enable_progress_bar", sys.stderr.isatty()):
-        options["enable_progress_bar"] = True
-        options["callbacks"].append(StderrBar())
-    else:
-        options["callbacks"].append(EpochLines(monitor))
     options |= config.trainer
     if gpus:
         options["devices"] = list(gpus)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 Message = dict[str, str]
 Tokens = tuple[int, int, int, int]  # as `Role.dollars` takes them: prompt, reply, cached, and written to the cache
@@ -38,10 +38,10 @@ class Request(NamedTuple):
     max_tokens: int
     extra_body: dict[str, Any]
     seed: int
-    on_text: Callable[[str], None] | None = None
-    expected: Expected = Expected()
-    charge: Callable[["Request"], AbstractAsyncContextManager[Charge]] = lambda _: nullcontext(Charge())
-    client_waits: bool = False  # fail soon, rather than wait out an outage or a rate limit
+    on_text: Callable[[str], None] | None
+    expected: Expected
+    charge: Callable[["Request"], AbstractAsyncContextManager[Charge]]
+    client_waits: bool  # fail soon, rather than wait out an outage or a rate limit
 
     @property
     def token_limit(self) -> int:
@@ -109,18 +109,21 @@ class CallFailed(Exception):
 
     def __init__(self, cause: str, *, retries: int = 0, too_long: bool = False, is_refused: bool = False) -> None:
         super().__init__(cause)
-        self.retries = retries  # as in Reply: the failed tries before the last one
+        self.retries = retries  # where the call has used up its tries: those that failed before the last one
         self.too_long = too_long  # the prompt did not fit the model's context
         self.is_refused = is_refused or too_long  # the request itself is at fault, so sending it again is of no use
 
 
-class Backend(Protocol):
-    """What runs a model. One that sets `manages_tries = True` limits its own concurrency and charges each try."""
+class Backend:
+    """What runs a model."""
+
+    manages_tries = False  # it limits its own concurrency, and charges each try
 
     async def check(self) -> None:
         """Raises a UserError if calls cannot work. Quick: it loads and starts nothing."""
 
-    async def complete(self, request: Request) -> Reply: ...
+    async def complete(self, request: Request) -> Reply:
+        raise NotImplementedError
 
     async def close(self) -> None:
         """Frees what the backend holds. A later call starts it again."""

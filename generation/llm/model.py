@@ -1,12 +1,10 @@
 """A language model: a backend behind the cache and the budget."""
 
 import asyncio
-import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from configs.errors import UserError
@@ -15,44 +13,12 @@ from generation.llm.cache import Cache, digest
 from generation.llm.chat import Backend, CallFailed, Expected, Message, Reply, Request, Usage, assistant_turn
 from generation.llm.costs.budget import Account
 from generation.llm.costs.meter import Meter
-from generation.llm.identity import base_url, model_identity
+from generation.llm.identity import model_identity
 from generation.llm.watching import Watch
 
 UNKNOWN_SERVER = "unknown"  # the backend of an export's model that ran on somebody's own server
 HOPELESS_FAILURES = 200
 USUAL_REPLY = Expected()
-
-
-class _UnknownServer:
-    """A model whose address is missing. It complains only when it is called, since some commands never call it."""
-
-    def __init__(self, message: str) -> None:
-        self._message = message
-
-    async def check(self) -> None:
-        raise UserError(self._message)
-
-    async def complete(self, request: Request) -> Reply:
-        raise UserError(self._message)
-
-    async def close(self) -> None:
-        pass
-
-
-def make_backend(name: str, role: Role, log_folder: Path) -> Backend:
-    if role.backend == UNKNOWN_SERVER:
-        return _UnknownServer(f"The export's {name}, {role.model}, ran on a server of your own. Set {name}.base_url.")
-    if role.backend == "transformers":
-        from generation.llm.local.in_process import LocalBackend
-
-        return LocalBackend(name, role)
-    if role.backend == "vllm":
-        from generation.llm.local.vllm import VllmBackend
-
-        return VllmBackend(name, role, log_folder)
-    from generation.llm.remote.openai import OpenAIBackend
-
-    return OpenAIBackend(name, role, base_url(role), os.environ.get(role.api_key_env, ""))
 
 
 def _settings_key(role: Role) -> str:
@@ -70,10 +36,10 @@ class LanguageModel:
         cache: Cache,
         meter: Meter,
         *,
-        seed: int = 0,
-        bundled: Mapping[bytes, Reply] | None = None,
-        serving: bool = False,
-        fresh: bool = False,
+        seed: int,
+        bundled: Mapping[bytes, Reply],
+        serving: bool,
+        fresh: bool,
     ) -> None:
         self.name, self.role, self.backend = name, role, backend
         self.check_ahead: Callable[[], Awaitable[None]] | None = None  # of the models that the run needs later
@@ -85,7 +51,7 @@ class LanguageModel:
         self._account = Account(name, role, cache, meter)
         if role.is_priced:
             meter.priced_roles.add(name)
-        self._bundled = {} if bundled is None else bundled
+        self._bundled = bundled
         self._settings = _settings_key(role)
         self._slots = asyncio.Semaphore(role.concurrency)
         self._open: dict[bytes, asyncio.Event] = {}
@@ -180,11 +146,12 @@ class LanguageModel:
     ) -> Reply:
         role = self.role
         seed = (int.from_bytes(key[:4]) + self._seed) % 2**31
-        request = Request(messages, role.temperature, role.max_tokens, role.extra_body, seed, self.on_text, expected)
+        sampling = (role.temperature, role.max_tokens, role.extra_body, seed)
+        request = Request(messages, *sampling, self.on_text, expected, self._account.charge, self._serving)
         self._meter.pending_calls += 1
         try:
             await self.check()
-            reply = await self._complete(request._replace(client_waits=self._serving))
+            reply = await self._complete(request)
             # Half a surrogate pair is valid JSON, but SQLite cannot store it.
             reply = reply._replace(text=reply.text.encode(errors="replace").decode())
             dollars = self.usage(reply).dollars
@@ -197,9 +164,9 @@ class LanguageModel:
             self._meter.pending_calls -= 1
 
     async def _complete(self, request: Request) -> Reply:
-        if getattr(self.backend, "manages_tries", False):
-            return await self.backend.complete(request._replace(charge=self._account.charge))
-        async with self._slots, self._account.charge(request) as charge:
+        if self.backend.manages_tries:
+            return await self.backend.complete(request)
+        async with self._slots, request.charge(request) as charge:
             charge.is_waived, started = True, time.monotonic()
             reply = await self.backend.complete(request)
             charge.is_waived, charge.tokens = False, reply.tokens

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -9,16 +10,20 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from configs.errors import UserError
 from configs.roles import Budget, Role
 from generation.llm.cache import Cache
 from generation.llm.chat import Backend, Reply, Request
 from generation.llm.costs.dry_run import DryRunBackend
 from generation.llm.costs.meter import Meter
-from generation.llm.gpus.needs import ENCODERS, LOCAL_BACKENDS, Need
+from generation.llm.gpus.needs import ENCODERS, Need
 from generation.llm.gpus.placement import Placement, make_plan
 from generation.llm.gpus.turns import Turns
+from generation.llm.identity import base_url
 from generation.llm.local.batching import COMPUTE
-from generation.llm.model import LanguageModel, make_backend
+from generation.llm.local.in_process import LocalBackend
+from generation.llm.model import UNKNOWN_SERVER, LanguageModel
+from generation.llm.remote.openai import OpenAIBackend
 
 log = logging.getLogger("parasolve")
 
@@ -87,7 +92,7 @@ class Models:
 
     async def check_ahead(self, first: Need) -> None:
         """Checks the models that follow one, and makes the plan. Those before it may have all their replies cached."""
-        needs = {need.key: need for group in self._expected for need in group if need.kind == need.role.backend}
+        needs = {need.key: need for group in self._expected for need in group if need.is_language_model}
         for key in dropwhile(lambda key: key != first.key, needs):
             if key not in (first.key, *self._checked) and needs[key].weights_like is None:
                 await self._backend(needs[key]).check()
@@ -100,7 +105,7 @@ class Models:
         if self.budget.dollars is not None and role.backend == "openai" and not role.is_priced:
             log.warning("The %s has no input_price or output_price, so budget.dollars takes it to be free.", name)
         backend = DryRunBackend(self.measured_reply_tokens.get(name)) if self.dry_run else self._backend(need)
-        bundled = self.bundled_replies() if role.backend == "transformers" else None
+        bundled = self.bundled_replies() if role.backend == "transformers" else {}
         options: dict[str, Any] = {"seed": self.seed, "serving": self.serving, "fresh": self.fresh}
         model = LanguageModel(name, role, backend, self.cache, self.meter, bundled=bundled, **options)
         if not self.dry_run:
@@ -121,17 +126,39 @@ class Models:
 
     def _backend(self, need: Need) -> Backend:
         if need.key not in self._backends:
-            backend = make_backend(need.name, need.role, self.out_dir)
-            self._backends[need.key] = _Placed(backend, need, self) if need.kind in LOCAL_BACKENDS else backend
+            self._backends[need.key] = self._new_backend(need)
         return self._backends[need.key]
 
+    def _new_backend(self, need: Need) -> Backend:
+        name, role = need.name, need.role
+        if role.backend == UNKNOWN_SERVER:
+            return _UnknownServer(need)
+        if role.backend == "transformers":
+            return _Placed(LocalBackend(name, role), need, self)
+        if role.backend == "vllm":
+            from generation.llm.local.vllm import VllmBackend  # it needs POSIX
 
-class _Placed:
+            return _Placed(VllmBackend(name, role, self.out_dir), need, self)
+        return OpenAIBackend(name, role, base_url(role), os.environ.get(role.api_key_env, ""))
+
+
+@dataclass
+class _UnknownServer(Backend):
+    """A model whose address is missing. Only the check before a call complains, since some commands never call it."""
+
+    need: Need
+
+    async def check(self) -> None:
+        name, model = self.need.name, self.need.role.model
+        raise UserError(f"The export's {name}, {model}, ran on a server of your own. Set {name}.base_url.")
+
+
+class _Placed(Backend):
     """A local backend that runs where the plan says, and waits for its turn there."""
 
     def __init__(self, backend: Any, need: Need, models: Models) -> None:
         self._backend, self._need, self._key, self._models = backend, need, need.key, models
-        self.manages_tries = getattr(backend, "manages_tries", False)
+        self.manages_tries = backend.manages_tries
 
     async def check(self) -> None:
         await self._backend.check()

@@ -59,7 +59,8 @@ class Stages:
         meter = self.models.meter
         meter.begin(stage)
         try:
-            with StageProgress(meter, len(items)) as progress, _rare_collections():
+            progress = StageProgress(meter, len(items))
+            with progress.showing, _rare_collections():
                 results = self.run(self._map(work, items, max(calls_each, 1), progress))
             for report in self.after_each:
                 report()
@@ -80,11 +81,7 @@ class Stages:
         self._loop.close()
 
     async def _map(
-        self,
-        work: Callable[[Item], Awaitable[Result]],
-        items: Sequence[Item],
-        calls_each: int,
-        progress: StageProgress,
+        self, work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], calls_each: int, progress: StageProgress
     ) -> list[Result]:
         meter = self.models.meter
         results: list[Any] = [None] * len(items)
@@ -120,7 +117,8 @@ class Stages:
                         await item_ended.wait()
                 progress.refresh()
             if reason := meter.stop_reason:
-                await meter.wait_for_open_calls()  # they are paid for, so let them reach the cache
+                while meter.open_calls:  # they are paid for, so let them reach the cache
+                    await asyncio.sleep(REFILL_SECONDS)
                 await _cancel_other_tasks()
                 raise reason
         finally:

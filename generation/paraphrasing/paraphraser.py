@@ -51,11 +51,9 @@ class Paraphraser:
     _dropped: list[Paraphrase] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        for variant in self.variants.values():
+        for name, variant in self.variants.items():
             if unknown := [check for check in variant.checks if check not in CHECKS]:
-                raise UserError(
-                    f"The variant {variant.name} has no check {unknown[0]}. Use any of: {', '.join(CHECKS)}."
-                )
+                raise UserError(f"The variant {name} has no check {unknown[0]}. Use any of: {', '.join(CHECKS)}.")
 
     @property
     def paid_roles(self) -> list[Role]:
@@ -97,7 +95,10 @@ class Paraphraser:
 
     async def _make(self, problem: Problem, variant: Variant, before: Sequence[Paraphrase]) -> Paraphrase:
         if supplied := self.supplied.find(problem, variant.name, len(before)):
-            return await self._checked_supplied(problem, variant, supplied)
+            if supplied.source == "review" or supplied.fault:
+                return supplied
+            fault = find_fault(problem.text, supplied.text, variant.checks)
+            return await self._judged(problem, variant, replace(supplied, fault=fault))
         earlier = [other.text for other in before if not other.fault]
         prompt, cost = self.prompt(problem.text, variant, earlier), Cost()
         expected = Expected(len(problem.text) // 3 + 10, problem.text + " {unique}")
@@ -111,12 +112,6 @@ class Paraphraser:
                 break
             cost = paraphrase.cost
         return paraphrase
-
-    async def _checked_supplied(self, problem: Problem, variant: Variant, supplied: Paraphrase) -> Paraphrase:
-        if supplied.source != "review" and not supplied.fault:
-            fault = find_fault(problem.text, supplied.text, variant.checks)
-            supplied = await self._judged(problem, variant, replace(supplied, fault=fault))
-        return supplied
 
     async def _judged(self, problem: Problem, variant: Variant, paraphrase: Paraphrase) -> Paraphrase:
         if paraphrase.fault or self.judge is None:

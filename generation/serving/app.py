@@ -24,12 +24,11 @@ from generation.serving.responses_protocol import ResponseWriter
 BODY_SECONDS = 30
 STOPPING = "The server is stopping. Try again."
 ABANDONED = 499  # the status in the metrics and the log where the client left or the server stopped
+Work = asyncio.Task[Answer]
 Writer = CompletionWriter | ResponseWriter
 
 
-def build_app(
-    answerer: Answerer, key: str, in_flight: dict[Request, asyncio.Task[Answer] | None], metrics: Metrics
-) -> FastAPI:
+def build_app(answerer: Answerer, key: str, in_flight: dict[Request, Work | None], metrics: Metrics) -> FastAPI:
     """The app keeps each open request in `in_flight`, with its work once that has begun."""
     limits, model = answerer.settings, public_name(answerer.solver.role.model)
     origins = [origin.rstrip("/").lower() for origin in limits.origins]
@@ -110,14 +109,14 @@ def build_app(
         work.add_done_callback(lambda _: in_flight.pop(request))
         work.add_done_callback(lambda _: exchange.pieces.put_nowait(None))
         # Nothing is sent before the first text, so that an early failure still gets its own status.
-        first = await _unless_client_leaves(request, exchange.pieces, work)
+        first = await _unless_client_leaves(request, exchange, work)
         done = work.result() if first is None else None
         name = asked.model if asked.model and asked.model in answerer.offered else exchange.model
         if done and not asked.stream:
             return json_response(writer.whole(name, done))
-        return StreamingResponse(_events(writer, name, first, exchange.pieces, work), media_type="text/event-stream")
+        return StreamingResponse(_events(writer, name, first, exchange, work), media_type="text/event-stream")
 
-    def record(exchange: Exchange, started: float, work: asyncio.Task[Answer]) -> None:
+    def record(exchange: Exchange, started: float, work: Work) -> None:
         answer, seconds = None if work.cancelled() or work.exception() else work.result(), time.monotonic() - started
         status = 200 if answer else ABANDONED if work.cancelled() else getattr(work.exception(), "status", 500)
         metrics.requests.labels(exchange.strategy, status).inc()
@@ -145,14 +144,12 @@ async def _read_body(request: Request, most: int) -> bytes:
     return bytes(body)
 
 
-async def _unless_client_leaves(
-    request: Request, pieces: asyncio.Queue[str | None], work: asyncio.Task[Answer]
-) -> str | None:
+async def _unless_client_leaves(request: Request, exchange: Exchange, work: Work) -> str | None:
     # Once the body has been read, the next message can only be that the client has gone.
     left = asyncio.ensure_future(request.receive())
     left.add_done_callback(lambda _: left.cancelled() or work.cancel())
     try:
-        piece = await pieces.get()
+        piece = await exchange.pieces.get()
     finally:
         left.cancel()
     if work.cancelled():  # by a server that is stopping, or else nobody is left to read this
@@ -160,15 +157,13 @@ async def _unless_client_leaves(
     return piece
 
 
-async def _events(
-    writer: Writer, model: str, piece: str | None, pieces: asyncio.Queue[str | None], work: asyncio.Task[Answer]
-) -> AsyncIterator[str]:
+async def _events(writer: Writer, model: str, piece: str | None, exchange: Exchange, work: Work) -> AsyncIterator[str]:
     streamed = piece is not None
     try:
         yield writer.opening(model)
         while piece is not None:
             yield writer.piece(model, piece)
-            piece = await pieces.get()
+            piece = await exchange.pieces.get()
         if work.cancelled():
             raise ApiError(503, STOPPING, "server_stopping")
         done = work.result()

@@ -5,20 +5,17 @@ from collections.abc import Collection
 from rich.console import Console
 from rich.table import Table
 
-from generation.llm.chat import PLACEHOLDER, Reply, Request, Usage, estimate_tokens
+from generation.llm.chat import PLACEHOLDER, Backend, Reply, Request, Usage, estimate_tokens
 from generation.llm.costs.meter import Meter, Tally
 
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
 
 
-class DryRunBackend:
+class DryRunBackend(Backend):
     """Answers at once with the text and length that the caller expects. `reply_tokens` replaces that length."""
 
     def __init__(self, reply_tokens: int | None = None) -> None:
         self._reply_tokens = reply_tokens
-
-    async def check(self) -> None:
-        pass
 
     async def complete(self, request: Request) -> Reply:
         expected = request.expected
@@ -26,9 +23,6 @@ class DryRunBackend:
         text = expected.text.replace("{unique}", str(request.seed).translate(_DIGITS_AS_LETTERS))
         tokens = min(self._reply_tokens or expected.tokens, request.max_tokens)
         return Reply(text, PLACEHOLDER, estimate_tokens(request.messages), tokens)
-
-    async def close(self) -> None:
-        pass
 
 
 def print_estimate(meter: Meter) -> None:

@@ -1,6 +1,5 @@
 """Counts a run's calls by stage and role, and says when a stage must stop."""
 
-import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -83,7 +82,3 @@ class Meter:
     def stage_tallies(self) -> dict[str, Tally]:
         now = (self.stage, self._round)
         return {key[2]: tally for key, tally in list(self.tallies.items()) if key[:2] == now}
-
-    async def wait_for_open_calls(self) -> None:
-        while self.open_calls:
-            await asyncio.sleep(0.02)

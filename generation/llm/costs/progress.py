@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from datetime import timedelta
 
 from rich.console import Console
@@ -24,15 +25,7 @@ class StageProgress:
         columns = (BarColumn(bar_width=20), TextColumn("{task.description}", markup=False))
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._task = self._bar.add_task(self.describe(), total=total)
-
-    def __enter__(self) -> "StageProgress":
-        if not self._bar.disable:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        self.showing = nullcontext() if self._bar.disable else self._bar  # older rich ends a disabled bar with a line
 
     def refresh(self) -> None:
         if time.monotonic() - self._refreshed < BAR_SECONDS:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from configs.roles import Role
 from generation.llm.cache import digest
 from generation.llm.identity import read_flags
-from generation.llm.local.model_files import model_file
 
 log = logging.getLogger("parasolve")
 
@@ -38,8 +37,12 @@ class Need:
     other_names: tuple[str, ...] = ()  # of the roles that share it
 
     @property
+    def is_language_model(self) -> bool:
+        return self.name not in ("trainer", "encoders")
+
+    @property
     def kind(self) -> str:
-        return self.role.backend
+        return self.role.backend if self.is_language_model else self.name
 
     @property
     def flags(self) -> dict[str, str]:
@@ -49,7 +52,7 @@ class Need:
     def key(self) -> bytes:
         """Needs with one key share a backend: roles with the same weights share one loaded model or one vLLM."""
         role = self.role
-        if self.kind in ("trainer", "encoders"):
+        if not self.is_language_model:
             return self.kind.encode()
         if self.kind not in LOCAL_BACKENDS:
             return digest(self.name, asdict(role))
@@ -63,18 +66,8 @@ class TrainerNeed(Need):
     nodes: int = 1
     adapters_only: bool = False  # as in LoRA, where the model's own weights are frozen
 
-    @property
-    def kind(self) -> str:
-        return "trainer"
 
-
-class _EncodersNeed(Need):  # a selector, a retriever or the meaning filter
-    @property
-    def kind(self) -> str:
-        return "encoders"
-
-
-ENCODERS: Need = _EncodersNeed("encoders", Role(model=""), optional=True)
+ENCODERS = Need("encoders", Role(model=""), optional=True)  # a selector, a retriever or the meaning filter
 
 
 class Size(NamedTuple):
@@ -140,12 +133,12 @@ def estimate(need: Need, *, bfloat16: bool) -> Size:
 def _describe(model: str, revision: str | None) -> tuple[Any, int] | None:
     """The model's configuration and its number of parameters, counted on a copy that holds no weights."""
     import torch
-    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModel, AutoModelForCausalLM
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModel, AutoModelForCausalLM
 
-    from generation.llm.local.pretrained import load_pretrained
+    from generation.llm.local.pretrained import load_config
 
     try:
-        config = load_pretrained(AutoConfig, str(model_file(model, "config.json", revision) or model))
+        config = load_config(model, revision)
         is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and not config.is_encoder_decoder
         with torch.device("meta"):
             empty = (AutoModelForCausalLM if is_causal else AutoModel).from_config(config, trust_remote_code=False)

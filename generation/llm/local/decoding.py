@@ -5,13 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from transformers import (
-    AutoConfig,
-    AutoModelForCausalLM,
-    AutoModelForSeq2SeqLM,
-    AutoTokenizer,
-    GenerationConfig,
-)
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
 from configs.errors import UserError
 from generation.llm.chat import Message, Reply
@@ -60,9 +54,7 @@ class Generator:
         self._pad = self._tokenizer.pad_token_id if self._seq2seq else min(self._ends)
         # The model's own file may hold top_p or a penalty, which would change sampling unseen.
         self._model.generation_config = GenerationConfig(
-            eos_token_id=sorted(self._ends),
-            pad_token_id=self._pad,
-            decoder_start_token_id=own.decoder_start_token_id,
+            eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=own.decoder_start_token_id
         )
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
@@ -130,10 +122,7 @@ class Generator:
         def pad(rows: list[list[int]], filler: int) -> torch.Tensor:
             return torch.tensor([[filler] * (width - len(row)) + row for row in rows], device=self._device)
 
-        return {
-            "input_ids": pad(prompts, self._pad),
-            "attention_mask": pad([[1] * len(p) for p in prompts], 0),
-        }
+        return {"input_ids": pad(prompts, self._pad), "attention_mask": pad([[1] * len(p) for p in prompts], 0)}
 
     def _extend(self, inputs: dict[str, Any], tokens: int, temperature: float, seed: int) -> Any:
         sampling = {"do_sample": True, "temperature": temperature, "top_k": 0} if temperature else {}

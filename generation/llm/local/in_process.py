@@ -11,17 +11,16 @@ from typing import Any
 
 from configs.errors import UserError
 from configs.roles import Role
-from generation.llm.chat import CallFailed, Reply, Request
+from generation.llm.chat import Backend, CallFailed, Reply, Request
 from generation.llm.gpus.placement import Place
 from generation.llm.likelihood import asks_likelihood
 from generation.llm.local.batching import COMPUTE, Batcher
-from generation.llm.local.model_files import model_file
 
 Batch = dict[int, list[int]]  # prompts' tokens, by the position of their request
 Finished = list[tuple[int, Reply | Exception]]
 
 
-class LocalBackend:
+class LocalBackend(Backend):
     """Imports torch only when a reply is wanted, so that a run from the cache starts at once."""
 
     def __init__(self, name: str, role: Role) -> None:
@@ -47,13 +46,9 @@ class LocalBackend:
             _return_freed_memory()
 
     def _find_model(self) -> None:
-        from transformers import AutoConfig
+        from generation.llm.local.pretrained import load_config
 
-        from generation.llm.local.pretrained import load_pretrained
-
-        # From the file, since transformers would ask the Hub again about a model that has been downloaded.
-        model = self._role.model
-        load_pretrained(AutoConfig, str(model_file(model, "config.json") or model))
+        load_config(self._role.model)
 
     def _loaded_generator(self) -> Any:
         import torch
@@ -81,22 +76,20 @@ class LocalBackend:
         )
         yield [(index, too_long) for index, prompt in enumerate(prompts) if len(prompt) >= generator.context]
 
-        def sampling(index: int) -> tuple[float, int]:
+        def settings(index: int) -> tuple[bool, float, int]:
             request = requests[index]
-            return 1.0 if request.temperature is None else request.temperature, request.max_tokens
+            temperature = 1.0 if request.temperature is None else request.temperature
+            return asks_likelihood(request.messages), temperature, request.max_tokens
+
+        def score(batch: Batch) -> list[Finished]:
+            return [generator.likelihoods({index: requests[index].messages for index in batch})]
 
         fitting = [index for index, prompt in enumerate(prompts) if len(prompt) < generator.context]
-        if scored := {index: prompts[index] for index in fitting if asks_likelihood(requests[index].messages)}:
-            for batch in generator.batches(scored):
-                yield from self._in_memory(
-                    batch, lambda part: [generator.likelihoods({at: requests[at].messages for at in part})]
-                )
-        fitting = sorted(set(fitting) - set(scored), key=sampling)
-        for (temperature, max_tokens), group in groupby(fitting, sampling):
+        for (is_scored, temperature, max_tokens), group in groupby(sorted(fitting, key=settings), settings):
             for batch in generator.batches({index: prompts[index] for index in group}):
                 seed = requests[next(iter(batch))].seed
                 generate = partial(generator.generate, temperature=temperature, max_tokens=max_tokens, seed=seed)
-                yield from self._in_memory(batch, generate)
+                yield from self._in_memory(batch, score if is_scored else generate)
 
     def _in_memory(self, batch: Batch, work: Callable[[Batch], Iterable[Finished]]) -> Iterator[Finished]:
         """Does the work on a batch. If the GPU runs out of memory, it does what is left in two halves."""

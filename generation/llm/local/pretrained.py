@@ -33,6 +33,11 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     raise UserError(f"Cannot load the model {name}. {fix} ({cause})")
 
 
+def load_config(model: str, revision: str | None = None) -> Any:
+    """From the file, since transformers would ask the Hub again about a model that has been downloaded."""
+    return load_pretrained(transformers.AutoConfig, str(model_file(model, "config.json", revision) or model))
+
+
 def best_device(index: int = 0) -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", index)

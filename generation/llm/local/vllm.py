@@ -15,7 +15,7 @@ from pathlib import Path
 
 from configs.errors import UserError
 from configs.roles import Role
-from generation.llm.chat import Reply, Request
+from generation.llm.chat import Backend, Reply, Request
 from generation.llm.gpus.needs import engine_flags, flag_number
 from generation.llm.gpus.placement import Place
 from generation.llm.local import supervisor
@@ -47,7 +47,7 @@ def child_environment(devices: Sequence[int]) -> dict[str, str]:
     return environment
 
 
-class VllmBackend:
+class VllmBackend(Backend):
     manages_tries = True
 
     def __init__(self, name: str, role: Role, log_folder: Path) -> None:

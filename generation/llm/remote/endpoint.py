@@ -32,14 +32,6 @@ class RateLimited(Exception):
         self.retry_after = retry_after
 
 
-class ServerError(TryFailed):
-    """A 5xx. `is_busy` says that the server calls itself overloaded."""
-
-    def __init__(self, cause: str, retry_after: float, is_busy: bool) -> None:
-        super().__init__(cause)
-        self.retry_after, self.is_busy = retry_after, is_busy
-
-
 class Rejected(Exception):
     """A refusal that does not say whether the prompt or the settings are at fault."""
 
@@ -181,7 +173,7 @@ class Endpoint:
             case Fault.RATE_LIMIT:
                 return RateLimited(cause, response.retry_after or 0)
             case Fault.SERVER:
-                return ServerError(cause, response.retry_after or 0, response.status in BUSY)
+                return TryFailed(cause, retry_after=response.retry_after or 0, is_busy=response.status in BUSY)
             case Fault.TOO_LONG:
                 return CallFailed(f"the prompt is too long ({cause})", too_long=True)
             case Fault.BLOCKED:

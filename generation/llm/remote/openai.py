@@ -4,15 +4,14 @@ import asyncio
 import logging
 import math
 import random
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
 
 from configs.errors import UserError
 from configs.roles import Role
-from generation.llm.chat import CallFailed, Reply, Request, user_turn
-from generation.llm.remote.endpoint import Endpoint, RateLimited, Rejected, ServerError
+from generation.llm.chat import Backend, CallFailed, Reply, Request, user_turn
+from generation.llm.remote.endpoint import Endpoint, RateLimited, Rejected
 from generation.llm.remote.pacing import RateLimiter, now
 from generation.llm.remote.responses import TryFailed
 from generation.llm.remote.window import Window
@@ -30,7 +29,7 @@ MOST_OUTAGES = 3  # for one call, since its prompt may be what brings the server
 NOTICE_SECONDS = 300
 
 
-class OpenAIBackend:
+class OpenAIBackend(Backend):
     manages_tries = True
 
     def __init__(self, name: str, role: Role, url: str, key: str) -> None:
@@ -69,9 +68,9 @@ class OpenAIBackend:
                 return (await self._try(request))._replace(retries=retries)
             except (RateLimited, TryFailed) as error:
                 if passed_on:  # text cannot be taken back for a retry
-                    raise CallFailed("the reply broke off", retries=retries) from None
+                    raise CallFailed("the reply broke off") from None
                 if isinstance(error, RateLimited):
-                    await self._wait_out_rate_limit(request, error, refusals, started, retries)
+                    await self._wait_out_rate_limit(request, error, refusals, started)
                     refusals += 1
                     continue
                 is_last = await self._wait_after_failure(request, error, failures, started)
@@ -87,10 +86,7 @@ class OpenAIBackend:
                 is_suspect = self._last_reply < started or self._rejections_in_a_row >= SUSPECT_REJECTIONS
                 if is_suspect and not self._has_clients_settings(request):
                     await self._check_settings(request)
-                raise CallFailed(str(error), retries=retries, is_refused=True) from None
-            except CallFailed as failure:
-                failure.retries = retries
-                raise
+                raise CallFailed(str(error), is_refused=True) from None
 
     async def _try(self, request: Request) -> Reply:
         async with self._window.slot() as flight:
@@ -102,20 +98,18 @@ class OpenAIBackend:
                 reply = await self._endpoint.ask(request, partial(self._window.timed, flight))
             except (RateLimited, TryFailed) as error:
                 self._failures_in_a_row += isinstance(error, TryFailed)
-                if number and (isinstance(error, RateLimited) or (isinstance(error, ServerError) and error.is_busy)):
+                if number and (isinstance(error, RateLimited) or error.is_busy):
                     self._limiter.note_refusal(number, error.retry_after)
                 raise
             self._window.note_reply(flight, extend_others=not request.client_waits)
             self._last_reply, self._failures_in_a_row, self._rejections_in_a_row = now(), 0, 0
             return reply
 
-    async def _wait_out_rate_limit(
-        self, request: Request, refusal: RateLimited, refusals: int, started: float, retries: int
-    ) -> None:
+    async def _wait_out_rate_limit(self, request: Request, refusal: RateLimited, refusals: int, started: float) -> None:
         wait = max(refusal.retry_after, _backoff(min(refusals, SHORT_BACKOFF)))
         if request.client_waits:
             if now() + wait - started > CLIENT_SECONDS:
-                raise CallFailed(f"the {self._name} is rate-limited ({refusal})", retries=retries) from None
+                raise CallFailed(f"the {self._name} is rate-limited ({refusal})") from None
         elif now() + wait - max(started, self._last_reply) > self._role.max_wait:
             raise UserError(
                 f"The {self._name} is rate-limited for longer than {self._patience()} ({refusal}). Run it again later."
@@ -129,7 +123,7 @@ class OpenAIBackend:
         """Backs off, and waits out an outage if this is one. It tells whether the call has used up its tries."""
         failed_at, is_last = now(), failures >= self._role.retries
         doublings = 0 if is_last else min(failures, CLIENT_BACKOFF if request.client_waits else LONG_BACKOFF)
-        asked = error.retry_after if isinstance(error, ServerError) and not is_last else 0
+        asked = 0 if is_last else error.retry_after
         wait = max(min(asked, self._role.max_wait), _backoff(doublings))
         if request.client_waits and (is_last or failed_at + wait - started > CLIENT_SECONDS):
             if not error.was_sent:
@@ -148,11 +142,7 @@ class OpenAIBackend:
     async def _check_settings(self, request: Request) -> None:
         """The settings are at fault if a harmless prompt is rejected too. It goes ahead of the calls that wait."""
         test, self._rejections_in_a_row = request._replace(messages=TEST_PROMPT, on_text=None), 0
-        try:
-            with suppress(RateLimited, TryFailed, CallFailed):
-                await self._endpoint.ask(test, partial(asyncio.timeout, self._role.timeout))
-                self._last_reply = now()
-        except Rejected as error:
+        if isinstance(error := await self._send_test(test, self._role.timeout), Rejected):
             raise UserError(f"{self._endpoint.url} rejects the {self._name}'s settings: {error}") from None
 
     async def _test_server(self, request: Request) -> None:
@@ -168,8 +158,8 @@ class OpenAIBackend:
         try:
             for tests in count(1):
                 failure = await self._send_test(test, min(self._role.timeout, max(TEST_SECONDS, now() - started)))
-                if failure is None or self._last_reply > started:
-                    break
+                if not isinstance(failure, TryFailed) or self._last_reply > started:
+                    break  # only a working server refuses a prompt
                 if tests >= DOWN_AFTER_TESTS:
                     self._note_outage(failure, now() - started)
                 await asyncio.sleep(_backoff(min(tests - 1, SHORT_BACKOFF)))
@@ -183,13 +173,12 @@ class OpenAIBackend:
         finally:
             self._is_down = False
 
-    async def _send_test(self, test: Request, seconds: float) -> TryFailed | None:
+    async def _send_test(self, test: Request, seconds: float) -> Exception | None:
         try:
-            with suppress(RateLimited, Rejected, CallFailed):  # only a working server says these
-                await self._endpoint.ask(test, partial(asyncio.timeout, seconds))
-                self._last_reply = now()
-        except TryFailed as failure:
+            await self._endpoint.ask(test, partial(asyncio.timeout, seconds))
+        except (RateLimited, TryFailed, Rejected, CallFailed) as failure:
             return failure
+        self._last_reply = now()
         return None
 
     def _note_outage(self, failure: TryFailed, seconds: float) -> None:

@@ -39,9 +39,10 @@ BUSY = (503, 529)
 class TryFailed(Exception):
     """A try that failed for a reason that may pass: a timeout, a 5xx, a dropped connection or an empty reply."""
 
-    def __init__(self, cause: str, *, was_sent: bool = True) -> None:
+    def __init__(self, cause: str, *, was_sent: bool = True, retry_after: float = 0, is_busy: bool = False) -> None:
         super().__init__(cause)
         self.was_sent = was_sent  # false if no connection was made, so that the try cost nothing
+        self.retry_after, self.is_busy = retry_after, is_busy  # a 5xx may ask for a wait, and say it is overloaded
 
 
 class Fault(Enum):
