@@ -262,7 +262,7 @@ def test_a_trainer_and_its_solver_take_turns_through_a_whole_run(training, tmp_p
     monkeypatch.setattr(SolverAccuracy, "_score_baselines", lambda self: {})  # or validation might all be cached
     (tmp_path / "chat").mkdir()
     solver = ("solver.backend=vllm", "solver.base_url=null", "solver.model=chat", f"solver.vllm_program={program}")
-    training.run("selector.train", *solver, "strategies=[selector]")
+    training.run("selector.train", *solver, "strategies=[selector]", "answer.keep_going=true")
     assert "takes turns with: trainer" in caplog.text
     assert running_in_a_step and not any(running_in_a_step)
     assert len(moves) in (3, 5), "it left for a validation and came back, and left for good after training"

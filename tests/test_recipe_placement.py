@@ -16,7 +16,7 @@ from tests.worlds import make_problems, make_questions, write_problems
 
 MACHINES = [(1, 24), (1, 80), (4, 80)]
 RECIPES = {
-    "selector.train": ["paper", "efficient", "sample", "quick", "reasoned_choice"],
+    "selector.train": ["paper", "efficient", "sample", "quick", "finetune", "reasoned_choice"],
     "rewriter.train": ["pearl", "pearl_choice", "pearl_no_filter", "pearl_no_identity", "pearl_no_types"],
     "rewriter.retriever": ["epr", "uprise"],
     "rewriter.lora": ["lora"],
