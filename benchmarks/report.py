@@ -12,7 +12,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -79,6 +79,7 @@ def simulate_attempts(problems: int, strategies: list[str], runs: int = 3, sente
                 {"solver": "simulated", "benchmark": "maths", "strategy": strategy, "run": run, **problem}
                 | {"paraphrases": paraphrases, "variants": TYPES[:n], "replies": [reply], "answer": answer}
                 | {"asked": [{"variant": "original", "answer": answer}], "confidence": None}
+                | {"probability": round(ease, 4), "abstained": False}
                 | {"correct": correct, "failure": None, "cut_off": False, "leaked": False}
             )
 
@@ -107,7 +108,9 @@ def _row(own: list[AttemptRow], baseline: list[AttemptRow]) -> ResultRow:
     name, delta = _name(own[0]["strategy"]), _accuracy(own) - _accuracy(baseline)
     prompt_tokens = 100 + 18 * (name.n or 0) * len(name.method)
     figures: dict[str, Any] = (
-        dict.fromkeys((field.name for field in fields(ResultRow)), 0)
+        dict.fromkeys(
+            (field.name for field in fields(ResultRow) if field.default is field.default_factory is MISSING), 0
+        )
         | {key: own[0][key] for key in ("solver", "benchmark", "strategy")}
         | {"method": name.method, "n": name.n, "type": None, "title": name.title, "description": name.description}
         | {"is_baseline": own is baseline, "hindsight": name.facts.hindsight, "against": baseline[0]["strategy"]}
@@ -117,7 +120,8 @@ def _row(own: list[AttemptRow], baseline: list[AttemptRow]) -> ResultRow:
         | {"problems": len({one["id"] for one in own}), "attempts": len(own), "calls_per_problem": 1.0}
         | {"prompt_tokens_per_problem": prompt_tokens, "completion_tokens_per_problem": 350}
         | {"tokens_per_problem": prompt_tokens + 350, "run_accuracies": [_accuracy(own)] * (own[-1]["run"] + 1)}
-        | dict.fromkeys(["dollars_per_problem", "median_seconds", "p95_seconds", "against_voting"])
+        | dict.fromkeys(["dollars_per_problem", "median_seconds", "p95_seconds"])
+        | {"cost_ratio": (prompt_tokens + 350) / 450}
         | {"flags": [], "by_confidence": [], "picks": dict.fromkeys(own[0]["variants"], 1.0)}
         | {f"by_{field}": _breakdown(own, field) for field in ("subject", "level")}
     )

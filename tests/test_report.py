@@ -10,19 +10,31 @@ from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
+from aiohttp import web
 from playwright.sync_api import expect
 
 from benchmarks.report import CHROMIUM, chromium, simulate_attempts, simulate_results
 from configs.loading import load_config
 from evaluation import run
-from evaluation.presenter import interval, points
+from evaluation.presenter import cost, dollars, drift_in_words, interval, points, table_cells
 from evaluation.report import page as page_module
 from evaluation.report import problems as problems_module
 from evaluation.report.charts import strategy_charts
 from evaluation.report.maths import Typesetter, to_mathml
 from evaluation.report.page import write_report
-from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, TrainingSummary, VariantEffect
+from evaluation.results import (
+    AgainstVoting,
+    Comparison,
+    Drift,
+    Handover,
+    Probabilities,
+    Recommendation,
+    TrainingSummary,
+    VariantEffect,
+)
 from generation.outputs import write_rows
+from tests.conftest import Project
+from tests.simulated import Simulator, completion, error
 
 MARKUP = '</script><script>window.ran=1</script><img src="missing.png" onerror="window.ran=1">'
 FORMULAS = r"$\text{<script>window.ran=1</script>}$ $\href{javascript:window.ran=1}{x}$ $\style{color:red}{y}$"
@@ -54,6 +66,9 @@ def experiment():
     for one in attempts:
         one["correct"] = GRADES.get(one["id"], [[True, True]] * 2)[one["strategy"] != "original"][one["run"]]
         one["problem"] = TEXTS.get(one["id"], one["problem"])
+        one["overlaps"] = one["id"] in ("problem-4", "problem-12")
+        if one["id"] == "problem-5":
+            one["probability"], one["abstained"] = 0.6499, True
         if one["id"] == "problem-6":
             one |= dict.fromkeys(["id", "problem", "answer", "failure"], MARKUP) | {"subject": SUBJECT}
             one |= {"choices": [MARKUP], "gold": [MARKUP], "replies": [MARKUP, f"{FORMULAS} \ud800"]}
@@ -61,13 +76,25 @@ def experiment():
             one["asked"] = [{"variant": MARKUP, "answer": "1"}] * 2
     results = simulate_results(attempts)
     results.finding, results.notes, results.warnings, results.settings = MARKUP, [MARKUP], [MARKUP], {"key": MARKUP}
+    results.notes.append("The fixed list is TW MET.")
+    results.overlap = ["2 of 13 test problems are the same as a training problem."]
+    results.drift = [Drift("simulated", "maths", "selector:2", 0.99, 0.6, has_fallen=True)]
     for row in results.rows:
         row.dollars_per_problem, row.median_seconds, row.p95_seconds = 0.00042, 1.25, 14.0
+        row.cost_unit, row.from_cache, row.overlapping, row.delta_without_overlap = "dollars", 0.25, 2, 0.031
+    results.rows[1].untimed = 21
+    results.rows[0].confusion = {"no": {"no": 7, "Yes": 2, "": 1}, "yes": {"yes": 12, "perhaps": 3}, MARKUP: {"no": 1}}
     _, _, fixed_list, selector, _ = results.rows
     fixed_list.withheld, fixed_list.failed, fixed_list.failed_calls, fixed_list.retried_calls = True, 2, 7, 31
-    fixed_list.against_accuracy, fixed_list.median_seconds, fixed_list.untimed = 0.513, None, 24
+    fixed_list.against_accuracy, fixed_list.median_seconds, fixed_list.untimed = 0.513, None, 22
     selector.picks, selector.left_out, selector.leaked_problems = {"TW": 0.75, "MET": 0.25, MARKUP: 0.1}, 1, 1
-    selector.by_confidence = [ConfidenceLevel(confidence=0.67, share=0.25, attempts=6, accuracy=0.5)]
+    selector.frontier = [(1.0, 0.0), (1.5, 0.04)]
+    selector.probabilities = Probabilities(
+        auroc=0.8,
+        calibration_error=0.021,
+        bins=[{"probability": 0.85, "accuracy": 0.8, "attempts": 24}],
+        cut_offs=[{"threshold": 0.65, "answered": 0.75, "error": 0.04}, {"threshold": 0, "answered": 1, "error": 0.2}],
+    )
     selector.against_voting = AgainstVoting(
         strategy="self_consistency:3", tokens_per_problem=1350, delta=0.02, ci95=[-0.01, 0.05]
     )
@@ -122,9 +149,27 @@ def replay(tmp_path_factory):
     return folder / "report.html", json.loads((folder / "results.json").read_text())
 
 
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    """A real run of two priced solvers, three times over, with calls that fail, are cut off or give no answer."""
+
+    def misbehave(body, request):
+        faults = [error(400, "The prompt was filtered."), "Hmm.", web.json_response(completion("So", "length"))]
+        return rng.choices([None, *faults], [12, 1, 2, 1])[0]
+
+    rng = random.Random(0)
+    with Simulator() as server:
+        project, server.intercept = Project(tmp_path_factory.mktemp("live"), server), misbehave
+        project.add("test", 12)
+        prices = ["paraphraser.input_price=2", "paraphraser.output_price=10"]
+        solvers = "solvers=[{model: a, input_price: 2, output_price: 10}, {model: b, input_price: 1, output_price: 5}]"
+        project.run("evaluation.run", solvers, *prices, "strategies=[repeat:1]", "runs=3", "solver.concurrency=1")
+    return project.out / "report.html", json.loads((project.out / "results.json").read_text())
+
+
 @pytest.fixture(scope="class")
-def browser(replay):
-    """Playwright's event loop keeps any other from running, so it opens after the replay, and for one class only."""
+def browser(replay, live):
+    """Playwright's event loop keeps any other from running, so it opens after the runs, and for one class only."""
     with chromium() as browser:
         yield browser
 
@@ -151,7 +196,17 @@ def visit(browser):
 
 def cells(page, table, strategy):
     row = page.locator(f"#results-1 .{table} tr", has=page.locator(f"th code:text-is('{strategy}')"))
-    return [" ".join(text.split()) for text in row.locator("td:not(.plot)").all_inner_texts()]
+    return [" ".join(text.split()) for text in row.locator("td").all_inner_texts()]
+
+
+def words_in(source):
+    """The texts of a chart, from its data URL."""
+    return list(ElementTree.fromstring(base64.b64decode(source.split(",")[1])).iterfind(".//{*}text"))
+
+
+def charts_in(page):
+    found = re.findall(r'<img src="(data:[^"]+)" alt="([^"]+)"', page)
+    return {title: [text.text for text in words_in(source)] for source, title in found}
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in $CHROMIUM")
@@ -178,6 +233,11 @@ class TestInABrowser:
         assert "$0" not in figures
         assert "No price is shown" in figures
         assert "no recorded time" in figures
+        assert not re.search(
+            "paraphras(?!e_vote)|reword|confidence",
+            page.locator("#results-1, #variants, #show").evaluate_all("all => all.map(one => one.textContent).join()"),
+            re.IGNORECASE,
+        )
 
     def test_each_count_links_to_that_many_problems(self, replay, visit):
         page = visit(replay[0])
@@ -189,6 +249,41 @@ class TestInABrowser:
                 links.nth(at).click()
                 expect(page.locator("#count")).to_have_text(re.compile(f" of {counts[at]}$"))
                 expect(page.locator("#count")).to_be_in_viewport()
+
+    def test_counts_match_their_lists_with_several_solvers_runs_and_failed_calls(self, live, visit):
+        page, rows = visit(live[0]), live[1]["rows"]
+        assert all(any(row[key] for row in rows) for key in ("failed", "no_answer", "cut_off", "fixed", "broken"))
+        assert re.search(r"\d+\s+in \d+\s+problems", page.locator("#results-2 .checks").inner_text())
+        for link in page.locator("table a").all():
+            link.dispatch_event("click")
+            expect(page.locator("#count")).to_have_text(re.compile(f" of {link.inner_text()}$"))
+        for number, row in ((1, rows[1]), (2, rows[3])):
+            assert dollars(1000 * row["dollars_per_problem"]) in page.locator(f"#results-{number} .costs").inner_text()
+            assert "times the dollars" in page.locator(f"#results-{number} .results").inner_text()
+
+    def test_the_reader_keeps_their_place(self, replay, visit):
+        page = visit(f"{replay[0].as_uri()}#problems?show=unchanged&search=what&page=2")
+        ids, link = page.locator("article h3").all_inner_texts(), page.locator("article h3 a").nth(6)
+        page.click("nav a[href='#variants']")
+        page.reload()
+        expect(page.locator("article h3")).to_have_text(ids)
+        expect(page.locator("#search")).to_have_value("what")
+        for go_back in (page.go_back, page.locator("#all").click):
+            link.scroll_into_view_if_needed()
+            place = link.bounding_box()["y"]
+            link.click()
+            expect(page.locator("#count")).to_have_text("One problem")
+            go_back()
+            expect(link).to_be_focused()
+            assert link.bounding_box()["y"] == pytest.approx(place, abs=2)
+        page.locator(".run summary").nth(5).evaluate("one => scrollBy(0, one.getBoundingClientRect().top - 10)")
+        page.keyboard.press("Shift+Tab")
+        pager = page.locator(".pager").bounding_box()
+        assert page.locator(":focus").bounding_box()["y"] >= pager["y"] + pager["height"]
+        link.click()
+        page.select_option("#strategy", "variant:code")
+        expect(page.locator(".attempt h4")).to_have_text(["best_variant", "variant:code"])
+        expect(page.locator("article h3")).to_have_text([ids[6]])
 
     def test_the_view_survives_a_reload_a_shared_link_and_going_back(self, replay, visit):
         page = visit(replay[0])
@@ -249,19 +344,81 @@ class TestInABrowser:
     def test_a_training_run_shows_its_training_costs_and_doubts(self, report, visit):
         page = visit(report)
         assert page.locator("main").inner_text().startswith("Warning.")
-        for words in ("sums.csv, 90 problems", "62.5% at epoch 1", "Never picked: Added noise"):
+        for words in ("sums.csv, 90 problems", "62.5% at epoch 2", "Never picked: Added noise"):
             expect(page.locator("#training")).to_contain_text(words)
         expect(page.locator(".picks tr").first).to_have_text(re.compile(r"Text Rewriting\s*75.0%"))
         expect(page.locator("#effects")).to_contain_text("one helps: Text Rewriting. One hurts: Added noise.")
-        accuracy, _, _, verdict, *_ = cells(page, "results", "top_n:2")
-        assert accuracy.endswith("baseline 51.3% on the same problems")
-        assert verdict == "withheld"
+        expect(page.locator("header")).to_contain_text("The fixed list is Text Rewriting [TW] Notation [MET].")
+        expect(page.locator("#results-1 .remarks")).to_contain_text("original scores 51.3% on the same 13 problems")
+        expect(page.locator(".results tr", has_text="top_n:2")).to_contain_text("n is 2, the most extra wordings")
+        assert cells(page, "results", "top_n:2")[3] == "withheld"
         assert cells(page, "checks", "top_n:2")[3:6] == ["2", "7", "31"]
-        assert cells(page, "costs", "original") == ["1.0", "100", "350", "$0.00042", "1.25 s", "14 s"]
-        assert cells(page, "costs", "top_n:2")[-1] == "no time recorded"
+        costs = ["1.0", "100", "350", "$0.00042", "1.25 s", "14 s", "26 of 26", "$0.42", "25.0%"]
+        assert cells(page, "costs", "original") == costs
+        assert cells(page, "costs", "top_n:1")[6] == "3 of 24"
         assert cells(page, "voting", "selector:2")[1:] == ["self_consistency:3", "1,350", "+2.0", "-1.0 to +5.0"]
-        expect(page.locator(".confidence tbody tr")).to_have_text(re.compile(r"0.67\s*25.0% \(6\)\s*50.0%"))
         expect(page.locator(".results tr", has_text="best_per_instance")).to_contain_text("uses the gold answer")
+
+    def test_it_shows_the_presenters_figures_with_drift_overlap_classes_and_cut_offs(self, report, visit):
+        page, results = visit(report), experiment()[0]
+        said = table_cells(results.rows[:5], "accuracy")
+        assert cells(page, "results", "top_n:1")[:4] == [
+            said[key][1] for key in ("accuracy %", "gain", "95% interval", "verdict")
+        ]
+        assert cells(page, "rivals", "selector:2")[-1] == cost(results.comparisons[0]) == "at 1.64 times the dollars"
+        expect(page.locator("#drift.warning")).to_have_text(drift_in_words(results))
+        expect(page.locator(".cut-offs tbody tr").first.locator("> *")).to_have_text(["0.65", "75.0%", "4.0%", "25.0%"])
+        expect(page.locator(".confusion thead th")).to_have_text(
+            ["Gold answer", "no", "yes", re.compile("script"), "Any other", "No answer"]
+        )
+        assert page.locator(".confusion td").all_inner_texts()[:10] == [
+            "7",
+            "2",
+            "0",
+            "0",
+            "1",
+            "0",
+            "12",
+            "0",
+            "3",
+            "0",
+        ]
+        expect(page.locator("#results-1 .overlap")).to_have_text(results.overlap)
+        assert cells(page, "checks", "top_n:1")[-3:-1] == ["2", "+3.1"]
+        page.locator("a[href$='show=overlaps']").first.click()
+        expect(page.locator("article h3")).to_have_text(["problem-4", "problem-12"])
+        page.goto(f"{report.as_uri()}#problems?problem=problem-5")
+        expect(page.locator(".attempt > .line").first).to_contain_text(re.compile(r"probability 0.649\s*handed over"))
+
+    def test_agreement_is_never_called_accuracy(self, visit, tmp_path):
+        results, attempts = experiment()
+        results.measure, results.rows = "agreement", results.rows[:4]
+        selector = results.rows[3]
+        handover = Handover(
+            max_error=0.05,
+            threshold=0.65,
+            certified_on=90,
+            lowest_error=0.03,
+            problems_needed=None,
+            answered=0.75,
+            answered_ci95=[0.6, 0.9],
+            error=0.04,
+            error_ci95=[0.0, 0.1],
+        )
+        shared = {key: getattr(selector, key) for key in Recommendation.__annotations__ if hasattr(selector, key)}
+        results.recommendations = [
+            Recommendation(**shared, baseline="original", token_ratio=1.6, finalists=[], handover=handover)
+        ]
+        page = visit(f"{write(tmp_path, results, attempts).as_uri()}#problems?problem=problem-0")
+        text, charts = page.locator("main").inner_text(), charts_in(page.content())
+        assert not re.search("accura|gold", f"{text} {charts}", re.IGNORECASE)
+        assert "Reference's answer" in text
+        expect(page.locator(".attempt .line > .tag")).to_contain_text(["differs", "agrees"])
+        assert {"Dollars for a thousand requests", "selector:2, tuning"} <= set(charts["Agreement against dollars"])
+        assert {"goal", "threshold 0.65"} <= set(charts["Error against the share answered"])
+        assert "Agreement (%)" in charts["Calibration"]
+        expect(page.locator(".certified th")).to_have_text("0.65")
+        expect(page.locator(".tiles")).to_contain_text(re.compile(r"A thousand requests\s*\$0.42"))
 
     def test_mathematics_is_typeset_and_prices_and_markup_stay_text(self, report, visit):
         page = visit(report)
@@ -287,7 +444,11 @@ class TestInABrowser:
         price.scroll_into_view_if_needed()
         expect(price).to_be_in_viewport()
         expect(name).to_be_in_viewport(ratio=0.9)
-        assert page.locator("img").evaluate_all("images => images.map(one => one.naturalWidth > 0)") == [True] * 4
+        assert page.locator("img").evaluate_all("images => images.map(one => one.naturalWidth > 0)") == [True] * 6
+        picture = page.locator("img").first
+        svg = ElementTree.fromstring(base64.b64decode(picture.get_attribute("src").split(",")[1]))
+        size = min(float(re.search(r"([\d.]+)px", text.get("style"))[1]) for text in svg.iterfind(".//{*}text"))
+        assert size * picture.bounding_box()["width"] / float(svg.get("viewBox").split()[2]) >= 10
 
     def test_printed_tables_keep_every_column(self, report, visit, tmp_path):
         page = visit(report)
@@ -299,11 +460,14 @@ class TestInABrowser:
             max(page.locator("th, td").evaluate_all("all => all.map(one => one.getBoundingClientRect().right)"))
             <= width
         )
+        box = page.locator("#strategy")
+        shown = box.bounding_box()["width"]
+        assert shown >= box.evaluate("one => (one.style.width = 'max-content') && one.offsetWidth") - 1
         if not shutil.which("pdftotext"):
             pytest.skip("The tables fit, but there is no pdftotext to read the printed page")
         printed = subprocess.check_output(["pdftotext", "-layout", tmp_path / "report.pdf", "-"], text=True)
         assert re.search(r" +".join(map(re.escape, cells(page, "costs", "original"))), printed)
-        assert re.search(r" +".join(map(re.escape, cells(page, "results", "top_n:1")[1:])), printed)
+        assert re.search(r" +".join(map(re.escape, cells(page, "results", "top_n:1")[1:-1])), printed)
 
     def test_long_replies_keep_their_ends_and_say_what_is_left_out(self, visit, tmp_path, monkeypatch):
         monkeypatch.setattr(page_module, "MAX_BYTES", 100_000)
@@ -359,8 +523,7 @@ def test_names_in_a_chart_stay_text_and_apart_even_where_points_coincide():
     [row] = simulate_results(simulate_attempts(2, ["original"], runs=1)).rows
     rows = [replace(row, strategy=f"{at}{SUBJECT}") for at in range(24)]
     [chart] = strategy_charts(rows, None)
-    texts = ElementTree.fromstring(base64.b64decode(chart.source.split(",")[1])).iterfind(".//{*}text")
-    heights = {text.text: float(text.get("y")) for text in texts if "代" in text.text}
+    heights = {text.text: float(text.get("y")) for text in words_in(chart.source) if "代" in text.text}
     assert set(heights) == {f"{at}$a_$ <b> 代" for at in range(24)}
     assert all(lower - upper > 8 for upper, lower in pairwise(sorted(heights.values())))
 

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
+from evaluation.results import Results
+
 AttemptRow = dict[str, Any]
 
 VERDICT_SIGNS = {True: "1", False: "0", None: "-"}
@@ -29,9 +31,11 @@ class IndexedProblem:
         return rows
 
 
-def index_attempts(file: BinaryIO) -> dict[tuple[str, str], list[IndexedProblem]]:
+def index_attempts(file: BinaryIO, results: Results) -> dict[tuple[str, str], list[IndexedProblem]]:
     """The problems of each solver and benchmark, in the order in which they were tested."""
     tables: dict[tuple[str, str], dict[str, IndexedProblem]] = {}
+    # A log of verdicts alone records no answer at all, and there none is missing.
+    missing = {(row.solver, row.benchmark, row.strategy) for row in results.rows if row.no_answer}
     offset = 0
     for line in file:
         row = json.loads(line.decode())
@@ -41,7 +45,7 @@ def index_attempts(file: BinaryIO) -> dict[tuple[str, str], list[IndexedProblem]
             problems[row["id"]] = IndexedProblem(row["id"], row["problem"], about)
         problem = problems[row["id"]]
         problem.verdicts[strategy] = problem.verdicts.get(strategy, "") + VERDICT_SIGNS[row["correct"]]
-        for mark in _marks(row):
+        for mark in _marks(row, (row["solver"], row["benchmark"], strategy) in missing):
             problem.marked.setdefault(mark, []).append(strategy)
         problem.offsets.append(offset)
         problem.size += len(line)
@@ -49,13 +53,15 @@ def index_attempts(file: BinaryIO) -> dict[tuple[str, str], list[IndexedProblem]
     return {table: list(problems.values()) for table, problems in tables.items()}
 
 
-def _marks(row: AttemptRow) -> list[str]:
+def _marks(row: AttemptRow, misses_answers: bool) -> list[str]:
     """These are named after the counts of a results row, which link to the problems that have them."""
     is_graded = row["correct"] is not None
     marks = {
         "failed": not is_graded,
-        "no_answer": row["correct"] is False and row["answer"] is None,
+        "no_answer": misses_answers and row["correct"] is False and row["answer"] is None and row["replies"],
         "cut_off": is_graded and row["cut_off"],
         "leaked": row["leaked"],
+        "abstained": is_graded and row.get("abstained"),
+        "overlaps": row.get("overlaps"),
     }
     return [mark for mark, applies in marks.items() if applies]

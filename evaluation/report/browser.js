@@ -1,10 +1,9 @@
-// The browser of single problems. What it shows depends on the page's address alone, so that reloading, sharing and
+// The browser of single problems. What it shows depends on the page's address, so that reloading, sharing and
 // going back all work. Data reaches the page only as text nodes and as the MathML trees that maths.py allowed;
 // nothing is ever parsed as markup.
 const PAGE_SIZE = 10;
 const PREFIX = "#problems?";
 const CONTROLS = ["table", "strategy", "against", "show", "search"];
-const GRADES = { 1: "right", 0: "wrong", "-": "not scored" };
 const byId = (id) => document.getElementById(id);
 
 async function unpack(packed) {
@@ -12,14 +11,18 @@ async function unpack(packed) {
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-const { tables, variants, problems } = await unpack(byId("index").textContent);
+const { tables, variants, measure, problems } = await unpack(byId("index").textContent);
+const [GOLD, RIGHT, WRONG] = measure === "agreement" ? ["Reference's answer", "agrees", "differs"] : ["Gold answer", "right", "wrong"];
+const GRADES = { 1: RIGHT, 0: WRONG, "-": "not scored" };
 const packedDetails = byId("details").textContent.trim().split("\n");
 problems.forEach((problem, at) => (problem.details = packedDetails[at]));
 
 // The view, and its address
 
 function readView() {
-  const asked = new URLSearchParams(location.hash.startsWith(PREFIX) ? location.hash.slice(PREFIX.length) : "");
+  // The address of a section names no view, so its entry in the history keeps the one that was shown.
+  if (!history.state) history.replaceState({ kept: shown ? address(shown) : "" }, "");
+  const asked = new URLSearchParams((location.hash.startsWith(PREFIX) ? location.hash : history.state.kept).slice(PREFIX.length));
   const oneOf = (key, known, otherwise) => (known.includes(asked.get(key)) ? asked.get(key) : otherwise);
   const choices = (id) => [...byId(id).options].map((option) => option.value);
   const table = oneOf("table", choices("table"), "1");
@@ -51,12 +54,9 @@ function change(problem, { strategy, against }) {
 
 function isShown(problem, view) {
   const has = (strategy) => problem.marked[view.show]?.includes(strategy);
-  if (view.show === "no_answer") return has(view.strategy) && missesAnswers(view, view.strategy);
   if (view.show === "leaked") return has(view.strategy) || has(view.against);
   return view.show === "all" || view.show === change(problem, view) || has(view.strategy);
 }
-
-const missesAnswers = (view, strategy) => tables[view.table - 1].misses_answers.includes(strategy);
 
 // Sets aside what a reader would not type: accents, capitals, curly quotes, and LaTeX's backslashes.
 function fold(text) {
@@ -65,7 +65,7 @@ function fold(text) {
 }
 
 function matching(view) {
-  const own = problems.filter((one) => one.table === view.table - 1);
+  const own = problems.filter((one) => one.table === Number(view.table));
   if (view.problem) return own.filter((one) => one.id === view.problem);
   const words = (fold(view.search).match(/"[^"]+"|[^\s"]+/g) ?? []).map((word) => word.replaceAll('"', ""));
   const searched = (one) => (one.folded ??= fold(`${one.id} ${one.about} ${one.text}`));
@@ -106,7 +106,7 @@ function text(details, number) {
   return node;
 }
 
-function attempt(problem, details, view, strategy, run) {
+function attempt(problem, details, strategy, run) {
   const made = details.runs[strategy][run];
   const paraphrase = ({ type, fault, text: number }) =>
     element("div", "paraphrase", line(small("Rewording"), variantTag(type), fault && tag("flag", `left out: ${fault}`)), text(details, number));
@@ -129,8 +129,11 @@ function attempt(problem, details, view, strategy, run) {
       element("h4", "", strategy),
       tag(grade),
       text(details, made.answer),
-      made.answer === null && missesAnswers(view, strategy) && small("no answer"),
-      made.confidence !== null && small(`confidence ${made.confidence.toFixed(2)}`),
+      made.answer === null && problem.marked.no_answer?.includes(strategy) && small("no answer"),
+      made.confidence !== null && small(`${Math.round(100 * made.confidence)}% of the votes`),
+      // Rounded down, or an answer just under a threshold would seem to meet it.
+      made.probability !== null && small(`probability ${Math.floor(1000 * made.probability + 1e-9) / 1000}`),
+      made.abstained && tag("flag", "handed over"),
       made.cut_off && tag("flag", "cut off"),
       made.leaked && tag("flag", "a rewording leaks the answer"),
     ),
@@ -147,7 +150,7 @@ function runs(problem, details, view) {
     const heading = [`Run ${run + 1}`, ...grades.flatMap(([name, grade]) => [" ", tag(grade, `${name}: ${grade}`)])];
     if (!details) return element("div", "run", ...heading);
     const node = element("details", "run", element("summary", "", ...heading));
-    const fill = () => node.append(element("div", "pair", ...names.map((name) => attempt(problem, details, view, name, run))));
+    const fill = () => node.append(element("div", "pair", ...names.map((name) => attempt(problem, details, name, run))));
     node.addEventListener("toggle", fill, { once: true });
     node.open = Boolean(view.problem);
     return node;
@@ -160,13 +163,14 @@ function statement(problem, details) {
   return [
     text(details, details.problem),
     ...details.choices.map((number, at) => line(small(String.fromCharCode(65 + at)), text(details, number))),
-    golds.length > 0 && line(small("Gold answer"), ...golds),
+    golds.length > 0 && line(small(GOLD), ...golds),
   ];
 }
 
 async function card(problem, view) {
   const details = problem.details && (await unpack(problem.details));
   const link = Object.assign(element("a", "", problem.id), { href: address({ ...view, problem: problem.id }) });
+  link.addEventListener("click", () => (openedAt = link.getBoundingClientRect().top));
   return element(
     "article",
     "",
@@ -180,6 +184,7 @@ async function card(problem, view) {
 
 const commas = (number) => number.toLocaleString("en");
 let shown; // the view on the screen, or on its way there
+let openedAt = 100; // how far down the window the link to the open problem stood
 
 function setControls(view) {
   if (view.table !== shown?.table) {
@@ -212,7 +217,8 @@ async function show() {
 }
 
 function go(changes) {
-  const view = { ...shown, page: 1, problem: "", ...changes };
+  const staysOpen = shown.problem && ("strategy" in changes || "against" in changes);
+  const view = { ...shown, ...(staysOpen ? {} : { page: 1, problem: "" }), ...changes };
   // Typing a search makes one step in the history, not one for each letter.
   const isTyping = "search" in changes;
   history[isTyping && history.state?.isTyping ? "replaceState" : "pushState"]({ isTyping }, "", address(view));
@@ -220,10 +226,17 @@ function go(changes) {
 }
 
 async function followAddress() {
-  await show();
-  if (!location.hash.startsWith(PREFIX)) return;
-  byId("problems").scrollIntoView();
-  byId("problems").querySelector("h2").focus({ preventScroll: true });
+  const before = shown;
+  if (!before || address(readView()) !== address(before)) await show();
+  const isBackInList = before?.problem && address({ ...before, problem: "" }) === address(shown);
+  const link = isBackInList && [...byId("cards").querySelectorAll("a")].find((one) => one.textContent === before.problem);
+  if (link) {
+    scrollBy(0, link.getBoundingClientRect().top - openedAt);
+    link.focus({ preventScroll: true });
+  } else if (location.hash.startsWith(PREFIX)) {
+    byId("problems").scrollIntoView();
+    byId("problems").querySelector("h2").focus({ preventScroll: true });
+  }
 }
 
 byId("table").append(...tables.map(({ name }, at) => new Option(name, at + 1)));

@@ -3,34 +3,32 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evaluation.results import ResultRow, TrainingSummary
+from evaluation.results import Handover, Probabilities, ResultRow, TrainingSummary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Curve = Sequence[tuple[int, float]]
-
-WIDTH, HEIGHT, LINE_HEIGHT = 5.5, 3.1, 0.17  # in inches; a phone shows this width at about its true size
-LEFT, RIGHT, TOP, BOTTOM = 0.55, 2.0, 0.15, 0.48  # margins are fixed, since measuring the text doubles the time
-MAX_LABELS, MAX_LABEL_LENGTH = 20, 26
-INK, GREY = "#1b2129", "#66707d"
+WIDTH, HEIGHT, LINE_HEIGHT = 4.6, 2.9, 0.18  # in inches; at this width a phone shows the text 11 pixels high
+LEFT, TOP, BOTTOM, LETTER = 0.65, 0.15, 0.5, 0.08  # margins are reckoned, since measuring the text doubles the time
+MAX_LABELS, MAX_LABEL_LENGTH = 20, 22
+INK, GREY, FAINT, BLUE = "#1b2129", "#66707d", "#c5cbd3", "#1f5fa8"
 VERDICT_COLOURS = {"better": "#17794a", "worse": "#b93a32", "unclear": GREY}
-LEGEND: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "handlelength": 1.2}
+DOTS = {"marker": "o", "markersize": 3}
+STAR = {"marker": "*", "markersize": 13, "zorder": 4}
+DASHED = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "parasolve",  # or the ids inside differ from run to run
     "text.parse_math": False,  # a variant's name may hold dollar signs
     "text.usetex": False,
-    "font.size": 9,
-    "legend.fontsize": 8,
+    "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#c5cbd3",
+    "axes.edgecolor": FAINT,
     "axes.grid": True,
-    "axes.axisbelow": True,
     "grid.color": "#eceef1",
     "xtick.major.size": 0,
     "ytick.major.size": 0,
@@ -43,139 +41,144 @@ class Chart(NamedTuple):
     source: str
 
 
-def strategy_charts(rows: Sequence[ResultRow], recommended: str | None) -> list[Chart]:
+class Line(NamedTuple):
+    """A curve or a single mark. Its name, if it has one, is tied to its last point."""
+
+    name: str
+    points: Sequence[tuple[float, float]]
+    style: dict[str, Any]
+
+
+def strategy_charts(rows: Sequence[ResultRow], recommended: str | None, measure: str = "accuracy") -> list[Chart]:
     """The charts of one solver on one benchmark. One that would show no more than the table is not drawn."""
-    charts = []
-    if len(rows) > 2 and all(row.tokens_per_problem for row in rows):
-        named = _rows_to_name(rows, recommended)
-        caption = "Higher is more accurate, and further left is cheaper. Black is the baseline, green is "
-        caption += "better, red is worse and grey is unclear." + " The star is the recommendation." * bool(recommended)
-        caption += " Hollow marks use the gold answer." * any(row.hindsight for row in rows)
-        caption += " Points that a cheaper strategy beats have no name." * (len(named) < len(rows))
-        source = _svg(len(named), _draw_tokens, rows, named, recommended)
-        charts.append(Chart("Accuracy against tokens", caption, source))
-    if families := _families(rows):
-        caption = "The number of rewordings or calls is n. Each bar is the 95% interval of the gain over the baseline, "
-        caption += "which is the dashed line. Where a bar crosses that line, the difference may be only noise."
-        charts.append(Chart("Accuracy against n", caption, _svg(len(families), _draw_counts, families)))
-    return charts
+    return [*_cost_chart(rows, recommended, measure), *_count_chart(rows, measure)]
 
 
-def training_charts(training: TrainingSummary) -> list[Chart]:
+def _cost_chart(rows: Sequence[ResultRow], recommended: str | None, measure: str) -> list[Chart]:
+    """Costs go by the ratio to the baseline's, which is paired by problem, and which a frontier has too."""
+    baseline, unit = rows[0], rows[0].cost_unit
+    scale = (getattr(baseline, f"{unit}_per_problem") or 0) * (1000 if unit == "dollars" else 1)
+    placed = [(row, scale * row.cost_ratio, 100 * row.accuracy) for row in rows if row.cost_ratio]
+    lines = []
+    for row in (row for row in rows if len(row.frontier) > 1):
+        reach = [(scale * ratio, 100 * (baseline.accuracy + gain)) for ratio, gain in row.frontier]
+        lines.append(Line(f"{row.strategy}, tuning", reach, {"color": BLUE, "linestyle": ":"}))
+    if not scale or len(placed) + len(lines) < 3:
+        return []
+    caption = "Higher is better, and further left is cheaper. Black is the baseline, green is better, red is worse "
+    caption += "and grey is unclear." + " The star is the recommendation." * bool(recommended)
+    caption += " Hollow marks cannot be used." * any(row.hindsight for row in rows)
+    caption += " Points that a cheaper strategy beats have no name." * (len(rows) > MAX_LABELS)
+    caption += " Strategies with no recorded cost are left out." * (len(placed) < len(rows))
+    if lines:
+        caption += " A dotted line is the frontier: the gains that other settings of a strategy reached in tuning, "
+        caption += "on training problems, added to the baseline. It was not tested, and may flatter."
+    for row, cost, score in reversed(placed):  # the baseline is drawn on top
+        colour = INK if row.is_baseline else GREY if row.hindsight else VERDICT_COLOURS[row.verdict]
+        mark = STAR if row.strategy == recommended else {"marker": "o", "mfc": "white" if row.hindsight else colour}
+        is_beaten = any(not other.hindsight and x <= cost and y > score for other, x, y in placed)
+        is_named = len(rows) <= MAX_LABELS or row.is_baseline or row.strategy == recommended or not is_beaten
+        lines.append(Line(row.strategy if is_named else "", [(cost, score)], mark | {"color": colour}))
+    across = "Dollars for a thousand requests" if unit == "dollars" else f"{unit.capitalize()} for one problem"
+    return [Chart(f"{measure.capitalize()} against {unit}", caption, _svg(lines, across, f"{measure} (%)"))]
+
+
+def _count_chart(rows: Sequence[ResultRow], measure: str) -> list[Chart]:
+    """It shows the strategies that were tried with more than one n."""
+    families: dict[str, dict[int, ResultRow]] = {}
+    for row in rows:
+        families.setdefault(row.strategy.removesuffix(f":{row.n}"), {})[row.n or 0] = row
+    families = {name: family for name, family in families.items() if len(family) > 1}
+    if not families:
+        return []
+    counts = [n for family in families.values() for n in family]
+    lines = [Line("baseline", [(min(counts) - 0.3, 0), (max(counts) + 0.3, 0)], DASHED)]
+    for at, (name, family) in enumerate(families.items()):
+        shift = 0.5 * ((at + 0.5) / len(families) - 0.5)  # so that the bars of one n stand side by side
+        placed, style = [(n + shift, family[n]) for n in sorted(family)], {"color": f"C{at}", "linewidth": 0.8}
+        lines += [Line("", [(x, 100 * end) for end in row.ci95], style) for x, row in placed]
+        lines.append(Line(name, [(x, 100 * row.delta) for x, row in placed], style | DOTS))
+    caption = "Each bar is the 95% interval of the gain. Where it crosses the baseline, the gain may be only noise."
+    return [Chart(f"{measure.capitalize()} against n", caption, _svg(lines, "n", f"Gain in {measure} (points)"))]
+
+
+def probability_charts(found: Probabilities, handover: Handover | None, measure: str) -> list[Chart]:
+    errors = [Line("", [(100 * one["answered"], 100 * one["error"]) for one in found.cut_offs], DOTS)]
+    caption = "The surest answers are on the left. Each dot is a cut-off."
+    if handover:
+        errors.append(Line("goal", [(0, 100 * handover.max_error), (100, 100 * handover.max_error)], DASHED))
+    if handover and handover.threshold is not None:
+        point = (100 * handover.answered, 100 * (handover.error or 0))
+        errors.append(Line(f"threshold {handover.threshold:g}", [point], STAR | {"color": INK}))
+        caption += " The star is the certified threshold."
+    held, attempts = [Line("ideal", [(0, 0), (1, 100)], DASHED)], sum(one["attempts"] for one in found.bins)
+    for one in found.bins:
+        style = DOTS | {"color": BLUE, "markersize": 2 + 10 * (one["attempts"] / attempts) ** 0.5}
+        held.append(Line("", [(one["probability"], 100 * one["accuracy"])], style))
+    gap = f"Larger dots hold more answers. The mean gap from the ideal is {100 * found.calibration_error:.1f} points."
+    return [
+        Chart("Error against the share answered", caption, _svg(errors, "Answered (%)", "Error among those (%)")),
+        Chart("Calibration", gap, _svg(held, "Probability", f"{measure} (%)")),
+    ]
+
+
+def training_charts(training: TrainingSummary, measure: str) -> list[Chart]:
     """A single epoch makes no curve, and so no chart."""
-    curves, charts = training.curves, []
-    accuracies = {
-        name.removeprefix("val/accuracy").lstrip("_") or training.kind: [(at, 100 * value) for at, value in curve]
+
+    def chart(title: str, caption: str, unit: str, factor: int, curves: dict[str, Any]) -> list[Chart]:
+        points = {name: [(epoch + 1, factor * value) for epoch, value in own] for name, own in curves.items() if own}
+        lines = [Line(name, own, DOTS) for name, own in points.items() if len(own) > 1]
+        return [Chart(f"{title} during training", caption, _svg(lines, "Epoch", unit))] if lines else []
+
+    curves = training.curves
+    scores = {
+        name.removeprefix("val/accuracy").lstrip("_") or training.kind: curve
         for name, curve in sorted(curves.items())
         if name.startswith("val/accuracy")
     }
-    if any(len(curve) > 1 for curve in accuracies.values()):
-        caption = "How often the solver was right on the validation problems, after each pass over the training data."
-        source = _svg(len(accuracies), _draw_curves, accuracies, "Accuracy (%)")
-        charts.append(Chart("The solver's accuracy during training", caption, source))
-    both = {"training": curves.get("train/loss") or curves.get("train/step_loss"), "validation": curves.get("val/loss")}
-    losses = {name: curve for name, curve in both.items() if curve}
-    if any(len(curve) > 1 for curve in losses.values()):
-        caption = "The loss is the model's error, so lower is better. If it falls in training and rises in validation, "
-        caption += "the model is learning its training problems by heart."
-        charts.append(Chart("The loss during training", caption, _svg(2, _draw_curves, losses, "Loss")))
-    return charts
+    training_loss = curves.get("train/loss") or curves.get("train/step_loss")
+    losses = {"training": training_loss, "validation": curves.get("val/loss")}
+    by_heart = "Lower is better. If it rises in validation alone, the model is learning its training problems by heart."
+    return [
+        *chart(f"The solver's {measure}", "On the validation problems.", f"{measure} (%)", 100, scores),
+        *chart("The loss", by_heart, "Loss", 1, losses),
+    ]
 
 
-def _svg(labels: int, draw: Callable[..., None], *data: Any) -> str:
+def _svg(lines: Sequence[Line], across: str, up: str) -> str:
     """A data URL: as an image, an SVG runs no script and shares no ids or styles with the page."""
     # Importing matplotlib takes longer than writing a small report, which often has no chart.
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    height, file = max(HEIGHT, TOP + BOTTOM + LINE_HEIGHT * (labels + 1)), io.BytesIO()
-    box = (LEFT / WIDTH, BOTTOM / height, 1 - (LEFT + RIGHT) / WIDTH, 1 - (TOP + BOTTOM) / height)
+    named = sorted((line for line in lines if line.name), key=lambda line: line.points[-1][1])
+    height, file = max(HEIGHT, TOP + BOTTOM + LINE_HEIGHT * (len(named) + 1)), io.BytesIO()
+    right = 0.2 + LETTER * max((len(_label(line.name)) for line in named), default=0)
     with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
-        figure = Figure(figsize=(WIDTH, height))
-        figure.set_layout_engine("none")
-        axes = figure.add_axes(box)
-        axes.locator_params(nbins=5)
-        draw(axes, *data)
+        figure = Figure(figsize=(WIDTH, height), layout="none")
+        axes = figure.add_axes((LEFT / WIDTH, BOTTOM / height, 1 - (LEFT + right) / WIDTH, 1 - (TOP + BOTTOM) / height))
+        axes.set(xlabel=across, ylabel=up.capitalize())
+        axes.locator_params(nbins=4)
+        axes.locator_params(axis="x", integer=across in ("n", "Epoch"))
+        for line in lines:
+            axes.plot(*zip(*line.points, strict=True), **line.style)
+        _name(axes, named, LINE_HEIGHT / (height - TOP - BOTTOM))
         figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _name(axes: "Axes", lowest_first: Sequence[Line], gap: float) -> None:
+    """The names stand in a column beside the plot, `gap` of its height apart, so that none can overprint another."""
+    (left, right), (low, high), height = axes.get_xlim(), axes.get_ylim(), -gap
+    for at, line in enumerate(lowest_first, 1):
+        x, y = (line.points[-1][0] - left) / (right - left), (line.points[-1][1] - low) / (high - low)
+        height = min(max(y, height + gap), 1 - gap * (len(lowest_first) - at))
+        axes.plot([x, 1.03], [y, height], transform=axes.transAxes, color=FAINT, lw=0.6, clip_on=False, zorder=1.8)
+        axes.text(1.04, height, _label(line.name), transform=axes.transAxes, va="center", color=INK)
 
 
 def _label(name: str) -> str:
     """SVG is XML, which has no place for control characters."""
     text, half = "".join(sign if sign.isprintable() else " " for sign in name), MAX_LABEL_LENGTH // 2
     return text if len(text) <= MAX_LABEL_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
-
-
-def _rows_to_name(rows: Sequence[ResultRow], recommended: str | None) -> list[ResultRow]:
-    """The least accurate come first. Of many rows, only those that no cheaper usable strategy beats are named."""
-
-    def is_beaten(row: ResultRow) -> bool:
-        cheaper = (one for one in rows if not one.hindsight and one.tokens_per_problem <= row.tokens_per_problem)
-        return any(one.accuracy > row.accuracy for one in cheaper)
-
-    if len(rows) > MAX_LABELS:
-        rows = [row for row in rows if row.is_baseline or row.strategy == recommended or not is_beaten(row)]
-    return sorted(rows, key=lambda row: row.accuracy)
-
-
-def _spread(heights: Sequence[float], gap: float) -> list[float]:
-    """Moves ascending heights between 0 and 1 apart, until each is `gap` above the one before."""
-    spread: list[float] = []
-    for at, height in enumerate(heights):
-        lowest, highest = spread[-1] + gap if spread else 0.0, 1 - gap * (len(heights) - 1 - at)
-        spread.append(min(max(height, lowest), highest))
-    return spread
-
-
-def _draw_tokens(axes: "Axes", rows: Sequence[ResultRow], named: Sequence[ResultRow], recommended: str | None) -> None:
-    """The names stand in a column beside the plot, each tied to its point, so that none can overprint another."""
-    accuracies = [100 * row.accuracy for row in rows]
-    margin = max(1.0, 0.1 * (max(accuracies) - min(accuracies)))
-    low, high = min(accuracies) - margin, max(accuracies) + margin
-    right = 1.08 * max(row.tokens_per_problem for row in rows)
-    axes.set(xlim=(0, right), ylim=(low, high), xlabel="Tokens for one problem", ylabel="Accuracy (%)")
-    gap = LINE_HEIGHT / (axes.bbox.height / axes.figure.dpi)
-    heights = _spread([(100 * row.accuracy - low) / (high - low) for row in named], gap)
-    for row, height in zip(named, heights, strict=True):
-        x, y = 1.05 * right, low + height * (high - low)
-        axes.plot([row.tokens_per_problem, x], [100 * row.accuracy, y], color="#c5cbd3", linewidth=0.6, clip_on=False)
-        weight = "bold" if row.strategy == recommended else "normal"
-        axes.text(1.015 * x, y, _label(row.strategy), size=8, va="center", color=INK, weight=weight)
-    for row in sorted(rows, key=lambda row: row.is_baseline):  # the baseline is drawn on top
-        colour = INK if row.is_baseline else GREY if row.hindsight else VERDICT_COLOURS[row.verdict]
-        mark: dict[str, Any] = {"marker": "*", "markersize": 12} if row.strategy == recommended else {"marker": "o"}
-        face = "white" if row.hindsight else colour
-        axes.plot(row.tokens_per_problem, 100 * row.accuracy, color=colour, markerfacecolor=face, **mark)
-
-
-def _families(rows: Sequence[ResultRow]) -> dict[str, list[ResultRow]]:
-    """The strategies that were tried with more than one n, by their name without it."""
-    families: dict[str, list[ResultRow]] = {}
-    for row in sorted((row for row in rows if row.n), key=lambda row: row.n or 0):
-        families.setdefault(row.strategy.removesuffix(f":{row.n}"), []).append(row)
-    return {name: family for name, family in families.items() if len({row.n for row in family}) > 1}
-
-
-def _draw_counts(axes: "Axes", families: Mapping[str, Sequence[ResultRow]]) -> None:
-    axes.axhline(0, color=INK, linestyle="--", linewidth=0.8)
-    for at, (name, family) in enumerate(families.items()):
-        shift = 0.5 * ((at + 0.5) / len(families) - 0.5)  # so that the bars of one n stand side by side
-        counts, colour = [(row.n or 0) + shift for row in family], f"C{at}"
-        lows, highs = ([100 * row.ci95[end] for row in family] for end in (0, 1))
-        axes.vlines(counts, lows, highs, color=colour, linewidth=1.2)
-        mark: dict[str, Any] = {"marker": "os^"[at // 10 % 3], "mfc": "white" if family[0].hindsight else colour}
-        gains = [100 * row.delta for row in family]
-        axes.plot(counts, gains, color=colour, linewidth=0.5, markersize=4, label=_label(name), **mark)
-    axes.locator_params(axis="x", integer=True)
-    axes.margins(0.12)
-    axes.set(xlabel="n", ylabel="Gain in accuracy (points)")
-    axes.legend(**LEGEND)
-
-
-def _draw_curves(axes: "Axes", curves: Mapping[str, Curve], unit: str) -> None:
-    for name, curve in curves.items():
-        axes.plot(*zip(*curve, strict=True), marker="o", markersize=3, label=_label(name))
-    axes.locator_params(axis="x", integer=True)
-    axes.set(xlabel="Epoch", ylabel=unit)
-    axes.legend(**LEGEND)

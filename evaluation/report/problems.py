@@ -10,11 +10,11 @@ import json
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from evaluation.report.attempt_index import AttemptRow, IndexedProblem, index_attempts
+from evaluation.report.attempt_index import AttemptRow, IndexedProblem
 from evaluation.report.maths import Tree, Typesetter
+from evaluation.report.tables import Table
 from evaluation.results import Results
 
 MAX_PROBLEMS = 20_000
@@ -37,35 +37,29 @@ class PackedProblems:
     has_raw_latex: bool = False
 
 
-def pack_problems(results: Results, attempts_file: Path, room: int) -> PackedProblems:
-    with attempts_file.open("rb") as file:
-        tables = index_attempts(file)
-        packed = PackedProblems(total=sum(map(len, tables.values())))
-        listed = _pack_index(packed, results, tables, room // 3)
-        room -= len(packed.index)
-        typesetters = Typesetter(PROBLEM_LATEX), Typesetter(REPLY_LATEX)
-        size_left = sum(problem.size for problem in listed)
-        for done, problem in enumerate(listed):
-            share = max(room // (len(listed) - done), room * problem.size // size_left)
-            block, is_shortened = _Details(problem.read_attempts(file), *typesetters).pack(share)
-            room, size_left = room - len(block) - 1, size_left - problem.size
-            if room < 0:
-                break
-            packed.details.append(block)
-            packed.shortened += is_shortened
+def pack_problems(results: Results, tables: Sequence[Table], attempts: BinaryIO, room: int) -> PackedProblems:
+    packed = PackedProblems(total=sum(len(table.problems) for table in tables))
+    listed = _pack_index(packed, results, tables, room // 3)
+    room -= len(packed.index)
+    typesetters = Typesetter(PROBLEM_LATEX), Typesetter(REPLY_LATEX)
+    size_left = sum(problem.size for problem in listed)
+    for done, problem in enumerate(listed):
+        share = max(room // (len(listed) - done), room * problem.size // size_left)
+        block, is_shortened = _Details(problem.read_attempts(attempts), *typesetters).pack(share)
+        room, size_left = room - len(block) - 1, size_left - problem.size
+        if room < 0:
+            break
+        packed.details.append(block)
+        packed.shortened += is_shortened
     packed.has_raw_latex = any(one.has_skipped for one in typesetters)
     return packed
 
 
-def _pack_index(
-    packed: PackedProblems, results: Results, tables: dict[tuple[str, str], list[IndexedProblem]], room: int
-) -> list[IndexedProblem]:
+def _pack_index(packed: PackedProblems, results: Results, tables: Sequence[Table], room: int) -> list[IndexedProblem]:
     """Sets the index, and gives the problems that it lists. The tables take turns, so that each gets some details."""
-    by_turn = [
-        (turn, number, problem)
-        for number, table in enumerate(results.tables())
-        for turn, problem in enumerate(tables.get(table, []))
-    ]
+    titles = {variant.name: variant.title for variant in results.variants}
+    about = {"tables": [_describe(table) for table in tables], "variants": titles, "measure": results.measure}
+    by_turn = [(turn, table.number, problem) for table in tables for turn, problem in enumerate(table.problems)]
     listed = sorted(by_turn, key=lambda entry: entry[:2])[:MAX_PROBLEMS]
     limit = _length_limit([len(problem.text) for *_, problem in listed], room * CHARACTERS_PER_BYTE)
     while True:
@@ -74,8 +68,7 @@ def _pack_index(
             | {"text": " … ".join(_ends(one.text, limit))}
             for _, number, one in listed
         ]
-        titles = {variant.name: variant.title for variant in results.variants}
-        packed.index = _compress({"tables": _describe_tables(results), "variants": titles, "problems": entries})
+        packed.index = _compress(about | {"problems": entries})
         if len(packed.index) <= room or not listed:
             break
         if limit > SHORTEST:
@@ -87,22 +80,14 @@ def _pack_index(
     return [problem for *_, problem in listed]
 
 
-def _describe_tables(results: Results) -> list[dict[str, Any]]:
-    recommended = {(one.solver, one.benchmark): one.strategy for one in results.recommendations}
-    described = []
-    for table, rows in results.tables().items():
-        others = [row.strategy for row in rows if not row.is_baseline] or [rows[0].strategy]
-        described.append(
-            {
-                "name": " on ".join(table),
-                "baseline": rows[0].against,
-                "first_shown": recommended[table] if recommended.get(table) in others else others[0],
-                "strategies": [[row.strategy, row.title] for row in rows],
-                # A log of verdicts alone records no answer at all, and there none is missing.
-                "misses_answers": [row.strategy for row in rows if row.no_answer],
-            }
-        )
-    return described
+def _describe(table: Table) -> dict[str, Any]:
+    others = [row.strategy for row in table.rows[1:] or table.rows]
+    return {
+        "name": table.name,
+        "baseline": table.rows[0].strategy,
+        "first_shown": table.recommended if table.recommended in others else others[0],
+        "strategies": [[row.strategy, row.title] for row in table.rows],
+    }
 
 
 class _Details:
@@ -151,7 +136,7 @@ class _Details:
             }
             for reply, asked in zip(attempt["replies"], attempt["asked"], strict=True)
         ]
-        return {key: attempt[key] for key in ("cut_off", "leaked", "confidence")} | {
+        return {key: attempt.get(key) for key in ("cut_off", "leaked", "confidence", "probability", "abstained")} | {
             "answer": self._answer(attempt["answer"], typesetter),
             "failure": self._text(attempt["failure"], typesetter) if attempt["failure"] else None,
             "paraphrases": [one | {"text": self._text(one["text"], typesetter)} for one in attempt["paraphrases"]],

@@ -3,16 +3,14 @@
 from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 from urllib.parse import urlencode
 
-from evaluation.report.charts import Chart, strategy_charts
+from evaluation.presenter import dollars, table_cells
+from evaluation.report.attempt_index import IndexedProblem
 from evaluation.results import Comparison, Recommendation, ResultRow, Results
-from generation.strategies.methods import METHODS
 
 MAX_GROUPS = 10  # as many columns as fit on paper
-MAX_CHARTED_TABLES = 50
-SHADE_STEPS = (0.02, 0.05, 0.1)  # the differences from the baseline at which a cell grows darker
+SHADE_STEPS = (0.02, 0.05, 0.1)  # the differences at which a cell grows darker
 
 
 class Scale:
@@ -26,28 +24,16 @@ class Scale:
         return f"{4 + 92 * (gain - self._low) / self._span:.1f}%"
 
 
-class Breakdown(NamedTuple):
-    """Accuracy by subject or by level, for the largest groups."""
-
-    field: str
-    sizes: dict[str, float]  # the number of problems in each group that is shown
-    groups: int
-    cells: list[list[tuple[float | None, str]]]  # for each row and group, the accuracy and the class that shades it
-
-
 @dataclass
 class Table:
-    """The results of one solver on one benchmark. `number` counts from 1."""
+    """The results of one solver on one benchmark, with the baseline first. `number` counts from 1."""
 
     number: int
     name: str
     rows: list[ResultRow]
     comparisons: list[Comparison]
     recommendation: Recommendation | None
-
-    @property
-    def baseline(self) -> ResultRow:
-        return next(row for row in self.rows if row.is_baseline)
+    problems: list[IndexedProblem]
 
     @property
     def recommended(self) -> str | None:
@@ -60,46 +46,35 @@ class Table:
         """The rows that have something to show in this field. A column that none has is left out."""
         return [row for row in self.rows if getattr(row, field)]
 
+    def leading(self, field: str) -> ResultRow | None:
+        """Of the usable rows that have this field, the recommended one, or else the most accurate."""
+        usable = [row for row in self.having(field) if not row.hindsight]
+        return max(usable, key=lambda row: (row.strategy == self.recommended, row.accuracy), default=None)
+
     def link(self, result: Comparison, show: str) -> str:
         """The address of the problems behind a count, as browser.js reads it."""
         view = {"table": self.number, "strategy": result.strategy, "against": result.against, "show": show}
         return f"#problems?{urlencode(view, errors='replace')}"
 
-    def has_own_baseline(self, row: ResultRow) -> bool:
-        """Whether the baseline scores otherwise on the problems that this row has a verdict for."""
-        return row.against_accuracy is not None and abs(row.against_accuracy - self.baseline.accuracy) >= 0.0005
+    def problems_with(self, row: ResultRow, mark: str) -> int:
+        return sum(row.strategy in problem.marked.get(mark, ()) for problem in self.problems)
 
-    def names_a_count(self) -> bool:
-        """Whether a strategy's name ends in its n, which the page must then explain."""
-        return any(row.strategy.endswith(f":{row.n}") for row in self.rows)
-
-    def pickers(self) -> list[ResultRow]:
-        """The usable strategies that choose their variants for each problem."""
-        return [
-            row
-            for row in self.having("picks")
-            if not row.hindsight and (METHODS[row.method].export == "selector" or METHODS[row.method].cascades)
-        ]
-
-    def charts(self) -> list[Chart]:
-        return strategy_charts(self.rows, self.recommended) if self.number <= MAX_CHARTED_TABLES else []
-
-    def breakdowns(self) -> list[Breakdown]:
-        found = []
-        for field in ("subject", "level"):
-            baseline = getattr(self.baseline, f"by_{field}")
-            largest = sorted(baseline, key=lambda name: -baseline[name]["problems"])[:MAX_GROUPS]
-            sizes = {name: group["problems"] for name, group in baseline.items() if name in largest}
-            cells = [
-                [_shaded(getattr(row, f"by_{field}").get(name), baseline[name]["accuracy"]) for name in sizes]
-                for row in self.rows
-            ]
-            if len(sizes) > 1:
-                found.append(Breakdown(field, sizes, len(baseline), cells))
-        return found
+    def costs(self) -> dict[str, list[str]]:
+        """The presenter's columns of costs and times, and those that only this page has room for."""
+        rows, columns = self.rows, table_cells(self.rows, "accuracy")
+        for heading in ("strategy", "accuracy %", "gain", "95% interval", "verdict"):
+            columns.pop(heading, None)
+        if any(row.untimed and row.median_seconds is not None for row in rows):
+            graded = [(row, row.attempts - row.failed) for row in rows]
+            columns["attempts timed"] = [f"{count - row.untimed:,} of {count:,}" for row, count in graded]
+        if self.having("dollars_per_problem"):
+            columns["a thousand requests"] = [dollars(1000 * (row.dollars_per_problem or 0)) for row in rows]
+        if self.having("from_cache"):
+            columns["from the cache"] = [f"{row.from_cache:.1%}" for row in rows]
+        return columns
 
 
-def arrange_tables(results: Results) -> list[Table]:
+def arrange_tables(results: Results, problems: dict[tuple[str, str], list[IndexedProblem]]) -> list[Table]:
     recommendations = {(one.solver, one.benchmark): one for one in results.recommendations}
     return [
         Table(
@@ -108,14 +83,29 @@ def arrange_tables(results: Results) -> list[Table]:
             rows=rows,
             comparisons=[one for one in results.comparisons if (one.solver, one.benchmark) == key],
             recommendation=recommendations.get(key),
+            problems=problems.get(key, []),
         )
         for number, (key, rows) in enumerate(results.tables().items(), 1)
     ]
 
 
-def _shaded(group: dict[str, float] | None, baseline_accuracy: float) -> tuple[float | None, str]:
-    if group is None:
-        return None, ""
-    change = group["accuracy"] - baseline_accuracy
-    depth = bisect(SHADE_STEPS, abs(change))
-    return group["accuracy"], f"{'above' if change > 0 else 'below'}-{depth}" if depth else ""
+def largest(groups: dict[str, dict[str, float]]) -> list[str]:
+    """The subjects or levels that get a column, in their own order."""
+    kept = sorted(groups, key=lambda name: -groups[name]["problems"])[:MAX_GROUPS]
+    return [name for name in groups if name in kept]
+
+
+def confusion(counts: dict[str, dict[str, int]]) -> dict[str, list[int]]:
+    """For each of the largest classes, its attempts that gave each of those, any other answer, and none."""
+    classes = largest({gold: {"problems": sum(answers.values())} for gold, answers in counts.items()})
+    columns = {name.casefold(): at for at, name in enumerate(classes)} | {"": len(classes) + 1}
+    table = {gold: [0] * (len(classes) + 2) for gold in classes}
+    for gold in classes:
+        for answer, count in counts[gold].items():
+            table[gold][columns.get(answer.casefold(), len(classes))] += count
+    return table
+
+
+def shade(change: float) -> str:
+    """The class that colours a cell blue for a gain, and orange for a loss."""
+    return f"{'above' if change > 0 else 'below'}-{bisect(SHADE_STEPS, abs(change))}"
