@@ -156,7 +156,7 @@ def _svg(lines: Sequence[Line], across: str, up: str) -> str:
     right = 0.2 + LETTER * max((len(_label(line.name)) for line in named), default=0)
     with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
-        figure = Figure(figsize=(WIDTH, height), layout="none")
+        figure = Figure(figsize=(WIDTH, height), layout="none")  # type: ignore[arg-type]
         axes = figure.add_axes((LEFT / WIDTH, BOTTOM / height, 1 - (LEFT + right) / WIDTH, 1 - (TOP + BOTTOM) / height))
         axes.set(xlabel=across, ylabel=up.capitalize())
         axes.locator_params(nbins=4)
