@@ -221,7 +221,7 @@ class TestInABrowser:
         for figure in (
             points(chosen["delta"]),
             interval(chosen["ci95"]),
-            f"{chosen['tokens_per_problem']:,.0f} tokens",
+            f"{1000 * chosen['tokens_per_problem']:,.0f} tokens",
         ):
             expect(page.locator(".tiles")).to_contain_text(figure)
         expect(page.locator(".recommended th code")).to_have_text(chosen["strategy"])
@@ -344,8 +344,9 @@ class TestInABrowser:
     def test_a_training_run_shows_its_training_costs_and_doubts(self, report, visit):
         page = visit(report)
         assert page.locator("main").inner_text().startswith("Warning.")
-        for words in ("sums.csv, 90 problems", "62.5% at epoch 2", "Never picked: Added noise"):
+        for words in ("sums.csv, 90 problems", "62.5% at epoch 2"):
             expect(page.locator("#training")).to_contain_text(words)
+        expect(page.locator(".picks")).to_contain_text("Never picked: Added noise")
         expect(page.locator(".picks tr").first).to_have_text(re.compile(r"Text Rewriting\s*75.0%"))
         expect(page.locator("#effects")).to_contain_text("one helps: Text Rewriting. One hurts: Added noise.")
         expect(page.locator("header")).to_contain_text("The fixed list is Text Rewriting [TW] Notation [MET].")
@@ -356,7 +357,8 @@ class TestInABrowser:
         costs = ["1.0", "100", "350", "$0.00042", "1.25 s", "14 s", "26 of 26", "$0.42", "25.0%"]
         assert cells(page, "costs", "original") == costs
         assert cells(page, "costs", "top_n:1")[6] == "3 of 24"
-        assert cells(page, "voting", "selector:2")[1:] == ["self_consistency:3", "1,350", "+2.0", "-1.0 to +5.0"]
+        vote = ["self_consistency:3", "+2.0", "-1.0 to +5.0", "no verdict", "738 tokens to its 1,350"]
+        assert cells(page, "rivals", "selector:2")[-5:] == vote
         expect(page.locator(".results tr", has_text="best_per_instance")).to_contain_text("uses the gold answer")
 
     def test_it_shows_the_presenters_figures_with_drift_overlap_classes_and_cut_offs(self, report, visit):
@@ -365,7 +367,7 @@ class TestInABrowser:
         assert cells(page, "results", "top_n:1")[:4] == [
             said[key][1] for key in ("accuracy %", "gain", "95% interval", "verdict")
         ]
-        assert cells(page, "rivals", "selector:2")[-1] == cost(results.comparisons[0]) == "at 1.64 times the dollars"
+        assert cells(page, "rivals", "selector:2")[6] == cost(results.comparisons[0]) == "at 1.64 times the dollars"
         expect(page.locator("#drift.warning")).to_have_text(drift_in_words(results))
         expect(page.locator(".cut-offs tbody tr").first.locator("> *")).to_have_text(["0.65", "75.0%", "4.0%", "25.0%"])
         expect(page.locator(".confusion thead th")).to_have_text(

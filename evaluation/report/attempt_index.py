@@ -61,7 +61,6 @@ def _marks(row: AttemptRow, misses_answers: bool) -> list[str]:
         "no_answer": misses_answers and row["correct"] is False and row["answer"] is None and row["replies"],
         "cut_off": is_graded and row["cut_off"],
         "leaked": row["leaked"],
-        "abstained": is_graded and row.get("abstained"),
         "overlaps": row.get("overlaps"),
     }
     return [mark for mark, applies in marks.items() if applies]

@@ -4,12 +4,9 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from evaluation.results import Handover, Probabilities, ResultRow, TrainingSummary
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 WIDTH, HEIGHT, LINE_HEIGHT = 4.6, 2.9, 0.18  # in inches; at this width a phone shows the text 11 pixels high
 LEFT, TOP, BOTTOM, LETTER = 0.65, 0.15, 0.5, 0.08  # margins are reckoned, since measuring the text doubles the time
@@ -163,19 +160,16 @@ def _svg(lines: Sequence[Line], across: str, up: str) -> str:
         axes.locator_params(axis="x", integer=across in ("n", "Epoch"))
         for line in lines:
             axes.plot(*zip(*line.points, strict=True), **line.style)
-        _name(axes, named, LINE_HEIGHT / (height - TOP - BOTTOM))
+        # The names stand in a column beside the plot, each tied to its point, so that none can overprint another.
+        (low, high), gap = axes.get_ylim(), LINE_HEIGHT / (height - TOP - BOTTOM)
+        (first, last), level = axes.get_xlim(), -gap
+        for at, line in enumerate(named, 1):
+            x, y = (line.points[-1][0] - first) / (last - first), (line.points[-1][1] - low) / (high - low)
+            level = min(max(y, level + gap), 1 - gap * (len(named) - at))
+            axes.plot([x, 1.03], [y, level], transform=axes.transAxes, color=FAINT, lw=0.6, clip_on=False, zorder=1.8)
+            axes.text(1.04, level, _label(line.name), transform=axes.transAxes, va="center", color=INK)
         figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
-
-
-def _name(axes: "Axes", lowest_first: Sequence[Line], gap: float) -> None:
-    """The names stand in a column beside the plot, `gap` of its height apart, so that none can overprint another."""
-    (left, right), (low, high), height = axes.get_xlim(), axes.get_ylim(), -gap
-    for at, line in enumerate(lowest_first, 1):
-        x, y = (line.points[-1][0] - left) / (right - left), (line.points[-1][1] - low) / (high - low)
-        height = min(max(y, height + gap), 1 - gap * (len(lowest_first) - at))
-        axes.plot([x, 1.03], [y, height], transform=axes.transAxes, color=FAINT, lw=0.6, clip_on=False, zorder=1.8)
-        axes.text(1.04, height, _label(line.name), transform=axes.transAxes, va="center", color=INK)
 
 
 def _label(name: str) -> str:
