@@ -18,7 +18,7 @@ log = logging.getLogger("parasolve")
 Sets = Sequence[list[Problem]]
 USABLE_SHARE = 0.85  # of the budget, since an estimate can be low
 PROBED_PROBLEMS = 3
-FEWEST_TESTED = 10
+FEWEST_PROBLEMS = 10  # in each set
 MOST_COUNTED = 1000  # problems that a dry run goes through; it scales up from a sample of a larger run
 STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
@@ -58,7 +58,8 @@ def fit_to_budget(
         log.info("The run should cost about $%.2f, which budget.dollars=%g covers.", cost, config.budget.dollars)
         return sets, []
     cuts += [f"labels.trials=1, not {config.labels.trials}"] * bool(config.labels.trials > 1 and sizes[0])
-    config.labels.trials, counts = 1, [min(sizes[0], most_first), *sizes[1:]]
+    fewest: list[float] = [min(FEWEST_PROBLEMS, size) for size in sizes]
+    config.labels.trials, counts = 1, [max(fewest[0], min(sizes[0], most_first)), *sizes[1:]]
     if (cost := cost_of(share(counts))) > room and config.runs > 1:
         cuts, config.runs = [*cuts, f"runs=1, not {config.runs}"], 1
         cost = cost_of(share(counts))
@@ -66,8 +67,7 @@ def fit_to_budget(
         cuts, config.cheap_candidates = [*cuts, "no plain votes"], True
         cost = cost_of(share(counts))
     while cost > room:
-        fewest, step = min(FEWEST_TESTED, sizes[-1]), min(0.95, room / cost)
-        if counts[-1] <= fewest:
+        if counts == fewest:
             needed = math.ceil(100 * (spent + cost / USABLE_SHARE)) / 100
             raise UserError(
                 f"budget.dollars={config.budget.dollars:g} is too small for a verdict, and ${spent:.2f} is spent. The "
@@ -75,7 +75,9 @@ def fit_to_budget(
                 f"{config.command_with(f'budget.dollars={needed:g}')}"
             )
         # The test keeps more of its problems than the rest, since it gives the verdict.
-        counts = [*(count * step for count in counts[:-1]), max(fewest, counts[-1] * math.sqrt(step))]
+        step = min(0.95, max(0.0, room / cost))
+        smaller = [*(count * step for count in counts[:-1]), counts[-1] * math.sqrt(step)]
+        counts = [max(pair) for pair in zip(smaller, fewest, strict=True)]
         cost = cost_of(share(counts))
     kept = share(counts)
     uses = {0: "problems to try the variants on", len(sets) - 1: "test problems"}

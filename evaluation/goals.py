@@ -53,9 +53,13 @@ def loses_less(changes: Array, units: Array, max_loss: float, alpha: float = ALP
 
 
 def answered_share(probabilities: Array, max_error: float) -> float:
-    """The share of the answers that could be given, by their own estimates, with some room under the goal."""
-    errors = np.sort(1 - probabilities).cumsum() / np.arange(1, len(probabilities) + 1)
-    return float((errors <= 0.8 * max_error).mean())
+    """The share of the answers that could be given, by their own estimates, with the room that certifying needs.
+
+    Where none could, it is below zero by as much as the goal is missed.
+    """
+    answered = np.arange(1, len(probabilities) + 1)
+    bounds = np.sort(1 - probabilities).cumsum() / answered + 2 * np.sqrt(max_error / answered)
+    return float(answered[bounds <= max_error].max(initial=0) / len(probabilities) or max_error - bounds.min())
 
 
 def error_bound(error: float, size: float, alpha: float = ALPHA) -> float:

@@ -101,7 +101,7 @@ def state_finding(
         baseline_in_words(rows[0].against),
     )
     if usable and is_agreement:
-        best = max(usable, key=lambda row: row.accuracy)
+        best = max(usable, key=lambda row: (row.accuracy < 1, row.accuracy))  # a row may only ask the reference
         return f"{best.strategy} agrees most with {baseline}: on {best.accuracy:.1%} of problems, {cost(best)}."
     if not usable:
         return f"No usable strategy was compared with {baseline}, which scores {rows[0].accuracy:.1%}."

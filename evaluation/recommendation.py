@@ -31,7 +31,7 @@ def choose_finalists(measured: Sequence[Measurement], aim: Aim) -> list[Name]:
         def answers(one: Measurement) -> float:
             """Of two that answer as much, the surer and then the cheaper."""
             chances = one.probabilities.ravel()
-            sureness = float(np.quantile(chances, 0.9)) - 0.01 * _burden(one, baseline)[0]
+            sureness = float(np.quantile(chances, 0.9)) - 0.01 * np.log2(min(_burden(one, baseline)[0], 1e6))
             return answered_share(chances, aim.max_error or 0) + sureness / 2
 
         return [max(affordable, key=answers).name]
@@ -128,10 +128,7 @@ def _asides(
     for one in sorted((one for one in cheap if _gain(one, baseline) > -0.02), key=lambda one: _burden(one, baseline)):
         if loss := next((loss for loss in LOSSES if _loses_less(one, baseline, loss, ALPHA / len(cheap))), None):
             saving = f"{one.name} costs {_burden(one, baseline)[0]:.2f} times the baseline"
-            return [
-                *asides,
-                f"{saving}, and loses less than {loss:.0%} of accuracy: goal.max_loss={loss} asks for that.",
-            ]
+            return [*asides, f"{saving}, and loses less than {100 * loss:g} points: goal.max_loss={loss} asks for it."]
     return asides
 
 

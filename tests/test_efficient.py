@@ -4,7 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
 
+from evaluation import type_effects
 from generation.labelling.spending import PROBE, spend
 from generation.outcomes.labels import make_labels
 from generation.outcomes.table import Outcomes

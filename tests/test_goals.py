@@ -109,7 +109,7 @@ def test_of_two_equal_variants_the_cheaper_in_dollars_is_recommended(project, pr
     project.settings += [MODELS] * (priced_by == "variants") + ["fixed_types=[large]", "strategies=[variant:each]"]
     [kept] = evaluate(project)[0]["recommendations"]
     assert (kept["strategy"], kept["dollars_per_problem"]) == ("best_variant", pytest.approx(0.005))
-    assert "goal.max_loss=0.02 asks for that" in kept["advice"]
+    assert "goal.max_loss=0.02 asks for it" in kept["advice"]
     [saving] = evaluate(project, "goal.max_loss=0.02")[0]["recommendations"]
     assert (saving["cost_unit"], saving["cost_ratio"]) == ("dollars", pytest.approx(110 / 5000))
     assert evaluate(project, "fixed_types=[]")[1]["best_variant"]["picks"] == {"small": 1}
