@@ -27,6 +27,10 @@ WORDINGS = {
         SOLVE + " The rewordings after it ask the same thing. Use them where they make it clearer.\n\n"
         "Problem: {problem}",
     ),
+    "instruction, problem, rewordings, instruction": (
+        ENDS_ON_PROBLEM,
+        ENDS_ON_PROBLEM + "\n\n{rewordings}\n\nThe rewordings all ask the same thing as the problem. " + SOLVE,
+    ),
     "rewordings, instruction, problem": (ENDS_ON_PROBLEM, LEAD_IN + ENDS_ON_PROBLEM),
     "rewordings, problem, instruction": (ENDS_ON_INSTRUCTION, LEAD_IN + ENDS_ON_INSTRUCTION),
     "problem, rewordings, instruction": (

@@ -21,6 +21,7 @@ ROLES = ("solver", "paraphraser", "verifier", "scorer")
 class Prompt:
     system: str | None = setting(None, "your system prompt", verbatim=True)
     user: str | None = setting(None, "your template of the user's message, which must hold {problem}", verbatim=True)
+    version: int = setting(1, "the wording of the built-in prompt; 2 is what the papers' recipes use", low=1, high=2)
 
 
 @dataclass

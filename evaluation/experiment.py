@@ -213,7 +213,7 @@ class Experiment(AbstractContextManager["Experiment"]):
             measure="agreement" if is_agreement else "accuracy",
             replayed=config.data.attempts is not None,
             hashes={
-                "prompts": prompts_hash(),
+                "prompts": prompts_hash() + f"-{config.prompt.version}" * (config.prompt.version > 1),
                 "grader": grader_version(),
                 "data": {one.benchmark: _data_hash(one.problems) for one in baselines},
             },

@@ -103,7 +103,7 @@ def recommend(
         handover=_handover(chosen, certificates[chosen.name], aim.max_error) if aim.max_error else None,
     )
     tested = [results[one.name] for one in entered if one is not baseline]
-    asides = [] if aim.max_loss or aim.max_error else _asides(chosen, measured, baseline, aim, finalists)
+    asides = _asides(chosen, measured, baseline, aim, finalists)
     recommendation.advice = advise(recommendation, chosen, tested, aim, [*asides, basis])
     return recommendation
 
@@ -117,6 +117,8 @@ def _asides(
     if _gain(best, chosen) > 0.001 and (chosen is not baseline or best.name not in finalists):
         if not _is_affordable(best, baseline, aim):
             reason = "it is over your budget" if best.ratio_to(baseline) else "its cost is not recorded"
+        elif aim.max_loss or aim.max_error:
+            reason = f"your goal asks for the {'lowest cost' if aim.max_loss else 'largest share answered'}"
         elif best.name not in finalists:
             reason = "it did not lead where the choice was made, and choosing it on the test would flatter it"
         elif _is_clearly_worse(chosen, best) or _burden(best, baseline)[0] <= cost:
@@ -124,6 +126,8 @@ def _asides(
         else:
             reason = "it costs more, and is not clearly better"
         asides.append(f"{best.name} scored higher, but {reason}.")
+    if aim.max_loss or aim.max_error:
+        return asides
     cheap = [one for one in measured if _burden(one, baseline)[0] <= LARGE_SAVING * min(1.0, cost)]
     for one in sorted((one for one in cheap if _gain(one, baseline) > -0.02), key=lambda one: _burden(one, baseline)):
         if loss := next((loss for loss in LOSSES if _loses_less(one, baseline, loss, ALPHA / len(cheap))), None):

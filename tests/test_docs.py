@@ -20,7 +20,7 @@ from tests.test_comparisons import copy_the_last_example
 from tests.tiny import save_causal
 from tests.worlds import make_problems, write_jsonl
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(bash|python|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -146,12 +146,12 @@ def follow(page, project, encoder, t5, runs, monkeypatch):
                         reader.run_command(module, arguments)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_can_be_followed(page, project, encoder, t5, trained, rewritten, monkeypatch):
     follow(page, project, encoder, t5, {"selector": trained.out, "rewriter": rewritten.out}, monkeypatch)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

@@ -53,7 +53,7 @@ def ask_server(command, problems, *settings):
 @pytest.mark.parametrize("command", ["selector.train", "evaluation.run"])
 def test_a_served_run_gives_the_probabilities_and_abstentions_that_were_measured(project, encoder, command, capsys):
     test = project.add("test", 30)
-    three_models(project, project.add("train", 270) + test)
+    three_models(project, project.add("train", 360) + test)
     quick = ["config=quick", f"model.name={encoder}"] * (command == "selector.train")
     project.run(command, *quick, "goal.max_error=0.1", f"strategies=[{'cascade' if quick else 'fixed_cascade'}]")
     [chosen] = json.loads((project.out / "results.json").read_text())["recommendations"]

@@ -129,14 +129,14 @@ def test_a_damaged_model_folder_gets_a_message(tmp_path, file, kept_bytes):
 def test_the_bundled_attempts_label_the_sample_with_no_model(runtime_with, monkeypatch):
     monkeypatch.setattr("generation.llm.local.in_process.LocalBackend.check", None)
     with runtime_with() as runtime:
-        evidence = label(runtime, load_parts(runtime.config.data).train)
+        outcomes = label(runtime, load_parts(runtime.config.data).train)
     bundled = read_jsonl(ROOT / "generation" / "sample" / "attempts.jsonl")
-    assert [list(one.trials.values()) for one in evidence] == [[2] * 13] * 48
-    assert sum(sum(one.correct.values()) for one in evidence) == sum(row["correct"] for row in bundled)
+    assert outcomes.trials().tolist() == [[1] * 13] * 48
+    assert outcomes.cells["correct"].sum() == sum(row["correct"] for row in bundled)
 
 
 @pytest.mark.parametrize("change", [f"solver.model={MODEL}", "solver.temperature=0.2"])
 def test_the_bundled_attempts_serve_no_other_solver(runtime_with, change):
     with runtime_with("config=sample", "dry_run=true", change) as runtime:
         label(runtime, load_parts(runtime.config.data).train)
-    assert runtime.models.meter.tallies["label", 1, "solver"].calls == 48 * 13 * 2
+    assert runtime.models.meter.tallies["label", 1, "solver"].calls == 48 * 13

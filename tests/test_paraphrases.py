@@ -26,7 +26,7 @@ def test_a_lost_number_and_a_leaked_answer_are_found_in_any_text(numbers, filler
     def asking(some):
         return f"What of {f' {filler} and '.join(map(str, some))} ?"
 
-    original, checks = asking(given_numbers), HAN["TR"].checks
+    original, checks = asking(given_numbers), HAN["TW"].checks
     assert find_fault(original, asking(given_numbers[::-1]), checks) is None
     assert find_fault(original, asking(given_numbers[1:]), checks) == "numbers_lost"
     problem = Problem("p", original, (str(gold),))
@@ -69,11 +69,11 @@ def test_a_failure_is_regenerated_three_times_and_then_left_out(project):
 def test_a_second_try_can_pass_and_its_leak_reaches_the_labels(project):
     [problem] = project.add("train", 1)
     replies = iter(["I like turtles.", f"Here is the paraphrase:\n{problem.text} Is it {problem.answers[0]}?"])
-    project.server.intercept = lambda body, _: next(replies) if "Text Reduction:" in str(body) else None
+    project.server.intercept = lambda body, _: next(replies) if "Text Rewriting:" in str(body) else None
     project.run("generation.label")
     [row] = [row for row in read_jsonl(project.out / "paraphrases.jsonl") if row["leaks_answer"]]
-    assert (row["type"], row["fault"], row["text"].startswith(problem.text)) == ("TR", None, True)
-    assert read_jsonl(project.out / "labels.jsonl")[0]["leaks"] == ["TR"]
+    assert (row["type"], row["fault"], row["text"].startswith(problem.text)) == ("TW", None, True)
+    assert read_jsonl(project.out / "labels.jsonl")[0]["leaks"] == ["TW"]
 
 
 def test_a_file_supplies_some_types_and_the_model_the_rest(project):

@@ -10,6 +10,8 @@ import yaml
 from configs.errors import UserError
 from configs.loading import load_config
 from configs.schema import Prompt
+from generation.exports.adopting import with_export_task
+from generation.exports.record import ExportRecord
 from generation.problems.problem import Problem
 from generation.serve import DEFAULTS
 from generation.serving.server import serving
@@ -190,7 +192,7 @@ def test_a_translation_passes_its_own_checks_and_a_dropped_paraphrase_is_reporte
         *project.settings, variants, f"data.paraphrases={write_jsonl(project.folder / 'p.jsonl', rows)}"
     ) as api:
         assert [name for name, _ in api.solve(problem.text, strategy="top_n:2").paraphrases] == ["korean"]
-    assert "supplied short paraphrase of problem is dropped: numbers_lost" in caplog.text
+    assert "1 paraphrases failed their checks and are left out: 1 numbers_lost" in caplog.text
 
 
 def test_the_general_variants_need_no_paraphraser_and_keep_the_answers_form():
@@ -276,3 +278,26 @@ def test_a_preview_shows_the_exact_prompts_and_calls_nothing(project, capsys):
     assert f"[system]\nBe brief.\n[user]\nQ: {first.text}\n" in printed
     assert printed.count("as the variant") == 5
     assert not project.server.calls
+
+
+def test_the_second_wording_differs_only_where_there_are_rewordings():
+    [problem], rewordings = make_problems(1), [("TR", "In short?")]
+    first, second = (Task(HAN, Prompt(version=version)) for version in (1, 2))
+    assert first.messages(problem) == second.messages(problem)
+    assert first.messages(problem, rewordings=rewordings)[0]["content"].endswith("In short?")
+    [turn] = second.messages(problem, rewordings=rewordings)
+    assert turn["content"].endswith("In short?\n\n" + second.messages(problem)[0]["content"])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_export_keeps_its_wording_and_solver_under_a_recipe(tmp_path, version):
+    prompt = {"version": 2} if version == 2 else {}
+    ExportRecord(prompt=prompt, solver={"backend": "transformers", "model": "its/own"}).save(tmp_path)
+    (tmp_path / "config.json").write_text("{}")
+
+    def adopted(*settings):
+        return with_export_task(load_config(f"selector={tmp_path}", *settings))
+
+    assert (adopted().prompt.version, adopted().solver.model) == (version, "its/own")
+    assert adopted("config=table3").prompt.version == version
+    assert adopted(f"prompt.version={3 - version}").prompt.version == 3 - version

@@ -122,6 +122,7 @@ def _shaping(run: dict[str, Any]) -> dict[str, Any]:
     # A run from before there were tasks had the default one.
     usual = asdict(Config())
     settings = {key: usual[key] for key in TASK_KEYS} | public_settings(run["settings"])
+    settings["prompt"] = usual["prompt"] | settings["prompt"]
     found = {"command": run["kind"], "validation.monitor": settings["validation"]["monitor"]}
     found |= {f"verify.{key}": settings["verify"][key] for key in ("judge", "regenerations")}
     roles = ["solver", "paraphraser"]

@@ -45,9 +45,8 @@ def with_export_task(config: Config) -> Config:
         config.variants = {name: _portable_variant(keys, places.get(name)) for name, keys in record.variants.items()}
         config.given |= {"variants"}
     texts = {key: str(text) for key in ("system", "user") if (text := record.prompt.get(key)) is not None}
-    config.prompt = Prompt(
-        **texts | {key: text for key, text in vars(config.prompt).items() if f"prompt.{key}" in given}
-    )
+    own = {key: value for key, value in vars(config.prompt).items() if f"prompt.{key}" in given}
+    config.prompt = Prompt(**texts | {"version": 2 if record.prompt.get("version") == 2 else 1} | own)
     config.columns = record.columns | config.columns
     grading = record.grading
     if "grader" not in given and (grader := grading.get("grader", "auto")):
@@ -116,7 +115,7 @@ def warn_if_measured_otherwise(record: ExportRecord, config: Config, solver: Rol
         for key in ("model", "temperature", "max_tokens", "extra_body")
         if record.solver and before.get(key, now[key]) != now[key]
     ]
-    is_same_prompt = all(record.prompt.get(key) == getattr(config.prompt, key) for key in ("system", "user"))
+    is_same_prompt = vars(config.prompt) == vars(Prompt()) | record.prompt
     if record.prompts not in ("", prompts_hash()) or not (is_same_prompt or record.replayed):
         changes.append("another prompt than this run's")
     if not record.replayed and _ways_to_ask(record.variants or "han") != _ways_to_ask(config.variants):

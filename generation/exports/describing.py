@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from configs.roles import NO_PRICES, Role
-from configs.schema import Config
+from configs.schema import Config, Prompt
 from configs.secrets import public_fields
 from generation.exports.record import ExportRecord, public_name
 from generation.llm.cache import digest
@@ -49,7 +49,7 @@ def describe_run(record: ExportRecord, config: Config, task: Task, problems: Seq
     grader = task.grading.grader
     if grader not in BUILT_IN_GRADERS:
         grader = UNKNOWN_JUDGE if task.grading.uses_judge else UNKNOWN_FUNCTION
-    record.prompt = {key: text for key, text in asdict(task.prompt).items() if text is not None}
+    record.prompt = {key: value for key, value in asdict(task.prompt).items() if value != getattr(Prompt, key)}
     is_han = list(task.variants.values()) == list(read_variants("han").values())
     record.variants = {} if is_han else {name: _describe_variant(one) for name, one in task.variants.items()}
     record.grading = asdict(task.grading.settled_by(problems[0]) if problems else task.grading) | {"grader": grader}

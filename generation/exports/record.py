@@ -62,7 +62,7 @@ class ExportRecord:
     paraphraser: dict[str, Any] = field(default_factory=dict)
     verifier: dict[str, Any] = field(default_factory=dict)  # empty where no judge checked the paraphrases
     task: str = "math"  # the kind of its problems
-    prompt: dict[str, Any] = field(default_factory=dict)  # the user's own `system` and `user`
+    prompt: dict[str, Any] = field(default_factory=dict)  # the user's own `system` and `user`, and a `version` above 1
     variants: dict[str, Any] = field(default_factory=dict)  # their definitions; empty for Han's types
     grading: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, str | None] = field(default_factory=dict)  # that the prompt uses, each with its default

@@ -10,6 +10,7 @@ INSTRUCTIONS = {
 HEADINGS = {"math": "Problem", "qa": "Question", "choice": "Question"}
 SAME_THING = "The rewordings after it ask the same thing. Use them where they make it clearer."
 # Apart from the three above, whose hash is in every export.
+LEAD_IN = "Here are some rewordings of a problem, which may make it clearer."
 CLOSED_INSTRUCTIONS = {
     "label": "Answer with exactly one of these labels, and nothing else: {classes}.",
     "select_all": "Answer this question with the letters of all the right options, and nothing else.",
@@ -24,9 +25,12 @@ OPEN_TEMPLATES = {
 }
 
 
-def built_in_template(kind: Kind, *, has_rewordings: bool) -> str:
-    instruction = (INSTRUCTIONS | CLOSED_INSTRUCTIONS)[kind] + f" {SAME_THING}" * has_rewordings
-    return f"{instruction}\n\n{HEADINGS.get(kind, 'Question')}: {{problem}}"
+def built_in_template(kind: Kind, version: int, *, has_rewordings: bool) -> str:
+    """The versions differ only where there are rewordings. Version 1 ends on them, and version 2 on the problem."""
+    instruction, problem = (INSTRUCTIONS | CLOSED_INSTRUCTIONS)[kind], f"{HEADINGS.get(kind, 'Question')}: {{problem}}"
+    if has_rewordings and version > 1:
+        return f"{LEAD_IN}\n\n{{rewordings}}\n\n{instruction}\n\n{problem}"
+    return instruction + f" {SAME_THING}" * has_rewordings + f"\n\n{problem}"
 
 
 def ideal_reply(problem: Problem) -> str:

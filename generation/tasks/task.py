@@ -71,7 +71,7 @@ class Task:
         """What the solver is sent. `text` takes the problem's place, and `rewordings` (variant, text) follow it."""
         way = self.variants.or_original(variant)
         if way.user is None and not self.has_own_prompt:
-            template = built_in_template(problem.kind, has_rewordings=bool(rewordings))
+            template = built_in_template(problem.kind, self.prompt.version, has_rewordings=bool(rewordings))
         else:
             template = self._own_template(way, problem.kind)
         system = self.prompt.system if way.system is None else way.system
