@@ -124,7 +124,7 @@ class SelectorData(BucketedData):
 
     def predict_dataloader(self) -> DataLoader:
         """Every labelled problem, in order."""
-        return DataLoader(self._all, self.config.optim.batch_size, collate_fn=self.collate)  # type: ignore[arg-type]
+        return DataLoader(self._all, batch_size=self.config.optim.batch_size, collate_fn=self.collate)  # type: ignore[arg-type]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
         return {

@@ -144,6 +144,9 @@ def test_evaluation_repeats_the_table_that_training_printed(trained, tmp_path):
         "evaluation.run", f"out_dir={tmp_path}", "data.val=null", f"selector={trained.out}", f"strategies=[{tested}]"
     )
     ours, theirs = (json.loads((out / "results.json").read_text())["rows"] for out in (tmp_path, trained.out))
+    assert {row.pop("from_cache") for row in ours} == {1}
+    for row in (*ours, *theirs):
+        row.update(from_cache=0, cached_at=0, overlapping=0, delta_without_overlap=0)  # only training reads data.train
     assert {row["strategy"]: row for row in ours} == {row["strategy"]: row for row in theirs}
     assert trained.server.calls.total() == calls
 

@@ -26,14 +26,14 @@ MODELS = "variants=" + json.dumps(
 TOKENS = {"small": 110, "tiny": 110, "large": 100}
 
 
-def three_models(project, problems, skill=lambda model: 1):
+def three_models(project, problems, skill=lambda model: 1, large_knows=0.8):
     """All are nearly always right on two topics. On the third the cheap ones guess, and `large` mostly knows."""
     known = {one.text: one for one in problems}
 
     def play(body, request):
         problem = known[body["messages"][-1]["content"].partition("Problem: ")[2]]
         luck, is_hard = random.Random(f"{body['model']} {problem.text}"), problem.subject == "space"
-        chance = (0.8 if body["model"] == "large" else 0.2) if is_hard else 0.98
+        chance = (large_knows if body["model"] == "large" else 0.2) if is_hard else 0.98
         return (
             f"\\boxed{{{problem.answers[0] if luck.random() < chance * skill(body['model']) else luck.randrange(99)}}}"
         )
@@ -53,7 +53,7 @@ def ask_server(command, problems, *settings):
 @pytest.mark.parametrize("command", ["selector.train", "evaluation.run"])
 def test_a_served_run_gives_the_probabilities_and_abstentions_that_were_measured(project, encoder, command, capsys):
     test = project.add("test", 30)
-    three_models(project, project.add("train", 360) + test)
+    three_models(project, project.add("train", 270) + test, large_knows=0.45)
     quick = ["config=quick", f"model.name={encoder}"] * (command == "selector.train")
     project.run(command, *quick, "goal.max_error=0.1", f"strategies=[{'cascade' if quick else 'fixed_cascade'}]")
     [chosen] = json.loads((project.out / "results.json").read_text())["recommendations"]
@@ -65,7 +65,7 @@ def test_a_served_run_gives_the_probabilities_and_abstentions_that_were_measured
     assert [row["abstained"] for row in measured] == [
         row["probability"] < chosen["handover"]["threshold"] for row in measured
     ]
-    assert 0.5 < chosen["handover"]["answered"] < 1
+    assert 0 < sum(one["abstained"] for one in served) < len(test) / 2
     assert "traffic is like" in chosen["advice"] in capsys.readouterr().out
 
 

@@ -26,6 +26,7 @@ def test_the_installed_package_runs_the_main_job_outside_the_checkout(project, e
     for own in ("configs/__init__.py", "evaluation.py"):
         (project.folder / own).write_text("raise SystemExit('the wrong module was imported')")
     settings = ["config=sample", *project.settings, f"model.name={encoder}", "trainer.max_epochs=1", "labels.trials=1"]
+    settings.append("answer.keep_going=true")  # the simulated solver knows none of the sample
     done = subprocess.run(
         [installed / "bin" / "parasolve", "train", *settings, "labels.max_calls=78", "strategies=[selector:1]"],
         cwd=project.folder,

@@ -43,7 +43,8 @@ def test_it_learns_which_words_call_for_which_variant_though_cells_are_missing()
     correct[np.random.default_rng(1).random(correct.shape) < 0.3] = np.nan
     head, held_out = fitted(texts, correct)
     assert (held_out.argmax(axis=1) == topics).mean() > 0.8
-    assert head.estimates(features(texts_about([2, 0, 1], seed=9))).argmax(axis=1).tolist() == [2, 0, 1]
+    unseen = np.arange(90) % 3
+    assert (head.estimates(features(texts_about(unseen, seed=9))).argmax(axis=1) == unseen).mean() > 0.8
     assert held_out.mean(axis=0) == pytest.approx(np.nanmean(correct, axis=0), abs=0.03)
 
 

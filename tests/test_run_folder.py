@@ -54,16 +54,16 @@ def test_an_edit_of_the_variants_or_the_grader_counts_as_a_change(tmp_path):
     reopen = unfinished(tmp_path / "out", f"variants={variants}", f"grader={grader}:same")
     variants.write_text("# A comment changes nothing.\nplain: {}\n")
     assert reopen().state == "training"
-    grader.write_text("def same(reply, gold, row): return gold in reply\n")
-    with pytest.raises(UserError, match="another grader file"):
-        reopen()
     variants.write_text("plain: {system: Be brief.}\n")
     with pytest.raises(UserError, match="another variants file"):
+        reopen()
+    grader.write_text("def same(reply, gold, row): return gold in reply\n")
+    with pytest.raises(UserError, match="another grader file"):
         reopen()
 
 
 def test_a_run_from_before_tasks_resumes_with_the_default_task_only(tmp_path):
-    reopen, path = unfinished(tmp_path), tmp_path / "run.json"
+    reopen, path = unfinished(tmp_path, "prompt.version=1"), tmp_path / "run.json"
     stored = json.loads(path.read_text())
     del stored["files"], stored["settings"]["optim"]["global_batch_size"], stored["settings"]["data"]["attempts"]
     stored["settings"] = {key: value for key, value in stored["settings"].items() if key not in TASK_KEYS}
@@ -71,6 +71,8 @@ def test_a_run_from_before_tasks_resumes_with_the_default_task_only(tmp_path):
     assert reopen().state == "training"
     with pytest.raises(UserError, match=r"another prompt\.system"):
         reopen("prompt.system=Be brief.")
+    with pytest.raises(UserError, match=r"another prompt\.version"):
+        reopen("prompt.version=2")
 
 
 @pytest.mark.parametrize("text", ["", '{"format": 1, "sta', "[]", "{}", '{"state": "training", "settings": 1}', "\xff"])

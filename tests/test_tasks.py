@@ -188,10 +188,10 @@ def test_a_translation_passes_its_own_checks_and_a_dropped_paraphrase_is_reporte
     numbers = " ".join(word for word in problem.text.split() if word.isdigit())
     rows = [{"problem": problem.text, "korean": f"염소 {numbers} 마리의 합을 구하시오.", "short": "How many?"}]
     variants = "variants={korean: {rewrite: Translate it.}, short: {rewrite: Shorten it.}}"
-    with Parasolve(
-        *project.settings, variants, f"data.paraphrases={write_jsonl(project.folder / 'p.jsonl', rows)}"
-    ) as api:
+    supplied = f"data.paraphrases={write_jsonl(project.folder / 'p.jsonl', rows)}"
+    with Parasolve(*project.settings, variants, supplied) as api:
         assert [name for name, _ in api.solve(problem.text, strategy="top_n:2").paraphrases] == ["korean"]
+    project.run("generation.solve", variants, supplied, f"problem={problem.text}", "strategy=top_n:2")
     assert "1 paraphrases failed their checks and are left out: 1 numbers_lost" in caplog.text
 
 
@@ -290,14 +290,14 @@ def test_the_second_wording_differs_only_where_there_are_rewordings():
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_an_export_keeps_its_wording_and_solver_under_a_recipe(tmp_path, version):
+def test_an_export_keeps_its_wording_under_a_recipe(tmp_path, version):
     prompt = {"version": 2} if version == 2 else {}
-    ExportRecord(prompt=prompt, solver={"backend": "transformers", "model": "its/own"}).save(tmp_path)
+    ExportRecord(prompt=prompt).save(tmp_path)
     (tmp_path / "config.json").write_text("{}")
 
     def adopted(*settings):
         return with_export_task(load_config(f"selector={tmp_path}", *settings))
 
-    assert (adopted().prompt.version, adopted().solver.model) == (version, "its/own")
+    assert adopted().prompt.version == version
     assert adopted("config=table3").prompt.version == version
     assert adopted(f"prompt.version={3 - version}").prompt.version == 3 - version

@@ -53,4 +53,4 @@ class BucketedData(LightningDataModule):
         size, _ = split_batch(self.config.optim, self.trainer.world_size if self.trainer else 1)
         lengths = [len(example.tokens) for example in examples]
         sampler = LengthBuckets(lengths, size, shuffle=shuffle, seed=self.config.seed)
-        return DataLoader(examples, size, sampler=sampler, collate_fn=self.collate)
+        return DataLoader(examples, batch_size=size, sampler=sampler, collate_fn=self.collate)
