@@ -114,7 +114,7 @@ def _asides(
     """Why a more accurate strategy was passed over, and a large saving that the figures would support."""
     asides, cost = [], _burden(chosen, baseline)[0]
     best = max(measured, key=lambda one: _gain(one, baseline))
-    if _gain(best, chosen) > 0.001 and (chosen is not baseline or best.name not in finalists):
+    if _gain(best, chosen) > 0.001 and not aim.is_agreement and (chosen is not baseline or best.name not in finalists):
         if not _is_affordable(best, baseline, aim):
             reason = "it is over your budget" if best.ratio_to(baseline) else "its cost is not recorded"
         elif aim.max_loss or aim.max_error:
@@ -132,7 +132,7 @@ def _asides(
     for one in sorted((one for one in cheap if _gain(one, baseline) > -0.02), key=lambda one: _burden(one, baseline)):
         if loss := next((loss for loss in LOSSES if _loses_less(one, baseline, loss, ALPHA / len(cheap))), None):
             saving = f"{one.name} costs {_burden(one, baseline)[0]:.2f} times the baseline"
-            return [*asides, f"{saving}, and loses less than {100 * loss:g} points: goal.max_loss={loss} asks for it."]
+            return [*asides, f"{saving}, and loses under {100 * loss:.1f} points: goal.max_loss={loss} asks for it."]
     return asides
 
 

@@ -30,6 +30,10 @@ class Difference(NamedTuple):
     p_value: float
     spread: float  # the standard deviation over problems, widened by what related problems have in common
 
+    @property
+    def error(self) -> float:
+        return self.spread / math.sqrt(max(1, self.problems))
+
 
 def unit_numbers(problems: Sequence[Problem]) -> Units:
     """A number for each problem, which it shares with those that are not independent of it."""

@@ -79,7 +79,8 @@ def _comparison(
     by_problem = problem_means(changes)
     leaked = (one.leaked + other.leaked).any(axis=1)
     verdict = statistics.verdict(difference, adjusted_p)
-    is_open = verdict == "unclear" and one is not other and abs(difference.delta) >= statistics.SMALLEST_GAIN
+    is_something = abs(difference.delta) >= max(statistics.SMALLEST_GAIN, difference.error)
+    is_open = verdict == "unclear" and one is not other and is_something
     # A retry redraws a reply and a failure drops it. If wrong replies fail more often, either flatters a strategy.
     extra_trouble, (low, high) = one.trouble - other.trouble, difference.ci95
     withheld = (verdict == "better" and extra_trouble >= low) or (verdict == "worse" and extra_trouble <= high)

@@ -1,4 +1,4 @@
-"""Has the default solver answer for the bundled sample, and writes out_dir/attempts.jsonl and replies.jsonl.
+"""Has the demo's solver answer for the bundled sample, and writes out_dir/attempts.jsonl and replies.jsonl.
 
 Copy both into generation/sample/ after changing a prompt or the sample. Replies whose prompts have not changed are
 kept. Give the demo's export as selector=, so that the replies for its picks are included.
@@ -38,9 +38,8 @@ def main(config: Config) -> None:
     with Runtime(config) as runtime:
         runtime.models.bundled_replies = lambda: lookups
         catalogue = runtime.catalogue()
-        names = [
-            name for name in catalogue.names([ORIGINAL, *config.strategies]) if config.selector or not name.facts.export
-        ]
+        wanted = catalogue.names([ORIGINAL, "variant:each", *config.strategies])  # a cascade may ask any variant
+        names = [name for name in wanted if config.selector or not name.facts.export]
         # Only the export's picks are included, so the demo's callback meets a live solver in its other epoch.
         for problems in (parts.test, parts.val):
             attempt_all(runtime.stages, "answer", [catalogue.strategy(name) for name in names], problems, config.runs)

@@ -46,6 +46,8 @@ class StageProgress:
         calls, elapsed = sum(tally.calls for tally in tallies), time.monotonic() - self._started
         if self._meter.is_estimate:
             return f"Estimating {self._meter.title} (a dry run, which calls nothing): {self.done:,}/{self._total:,}"
+        if not by_role:  # as in a replay, or while a selector scores
+            return f"{self._meter.title}: {self.done:,}/{self._total:,}"
         pace = elapsed / (self.done - self._first_paid) if self.done > self._first_paid else None
         left = "?" if pace is None else timedelta(seconds=round(pace * (self._total - self.done)))
         return (
