@@ -11,6 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/installed
 	$(BIN)/python -m selector.train out_dir=checkpoints/demo overwrite=true
+	@echo "32 problems show only the workflow. docs/results.md has the same method on 400 problems of SVAMP."
 
 # Side by side, since the linters use one core.
 test: .venv/installed-dev

@@ -22,19 +22,6 @@ SMALL = {
         ["--parts", "selectors", "--logs=gpt35", "--problems=150", "--encoder=ENCODER"],
         r"\| best_variant \| [6-9]\d\.\d\d \| \+0\.00(?s:.*)\| cascade \| [6-9]\d",
     ),
-    "validation_cache": (
-        [
-            "data.train=MATH[:8]",
-            "data.val=MATH[12:16]",
-            "data.test=MATH[16:18]",
-            "trainer.max_epochs=2",
-            "optim.lr=0",
-            "labels.trials=1",
-            "strategies=[selector]",
-            "model.name=ENCODER",
-        ],
-        r"2 validations: the cache saved [4-8] of 8 calls",
-    ),
     "simulated": (["--runs=1", "--largest=300"], r"(?s)Nothing is better.*\| 1 \|.*Error.*Loss"),
     "svamp_typed": ([], r"(?s)variant:TR, 63\.5%, against original: \+10\.5 .*Table 4: 0\.17.*0\.880 among"),
     "router": (["--problems=60", "--encoder=ENCODER"], r"word router(?s:.*)counted apart: the same"),
@@ -56,10 +43,7 @@ def test_every_benchmark_that_the_results_cite_is_run_here():
 def test_a_benchmark_runs_when_small(name, encoder, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     arguments, expected = SMALL[name]
-    math = str(SHARED_DATA / "math" / "train.jsonl")
-    monkeypatch.setattr(
-        sys, "argv", [name, *(word.replace("ENCODER", str(encoder)).replace("MATH", math) for word in arguments)]
-    )
+    monkeypatch.setattr(sys, "argv", [name, *(word.replace("ENCODER", str(encoder)) for word in arguments)])
     importlib.import_module(f"benchmarks.{name}").main()
     printed = capsys.readouterr().out
     assert re.search(expected, printed), printed

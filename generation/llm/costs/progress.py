@@ -49,6 +49,7 @@ class StageProgress:
         if not by_role:  # as in a replay, or while a selector scores
             return f"{self._meter.title}: {self.done:,}/{self._total:,}"
         pace = elapsed / (self.done - self._first_paid) if self.done > self._first_paid else None
+        pace = 0.0 if self.done == self._total else pace
         left = "?" if pace is None else timedelta(seconds=round(pace * (self._total - self.done)))
         return (
             f"{self._meter.title}: {self.done:,}/{self._total:,}, {left} left; "
