@@ -9,6 +9,7 @@ from typing import Any
 
 from configs.command import run_command
 from configs.schema import Config
+from generation.exports.adopting import with_export_task
 from generation.llm.chat import Reply
 from generation.problems.parts import load_parts
 from generation.problems.problem import Problem
@@ -34,6 +35,7 @@ class NotedReplies(dict[bytes, Reply]):
 
 
 def main(config: Config) -> None:
+    config = with_export_task(config)
     parts, lookups = load_parts(config.data), NotedReplies()
     with Runtime(config) as runtime:
         runtime.models.bundled_replies = lambda: lookups
