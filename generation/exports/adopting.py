@@ -46,7 +46,8 @@ def with_export_task(config: Config) -> Config:
         config.given |= {"variants"}
     texts = {key: str(text) for key in ("system", "user") if (text := record.prompt.get(key)) is not None}
     own = {key: value for key, value in vars(config.prompt).items() if f"prompt.{key}" in given}
-    config.prompt = Prompt(**texts | {"version": 2 if record.prompt.get("version") == 2 else 1} | own)
+    measured = Prompt(texts.get("system"), texts.get("user"), 2 if record.prompt.get("version") == 2 else 1)
+    config.prompt = replace(measured, **own)
     config.columns = record.columns | config.columns
     grading = record.grading
     if "grader" not in given and (grader := grading.get("grader", "auto")):
