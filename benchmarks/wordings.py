@@ -16,17 +16,13 @@ from generation.problems.parts import load_parts
 from generation.runtime import Runtime
 from generation.strategies.batch import attempt_all
 from generation.strategies.names import Name
+from generation.tasks import built_in
 
-SOLVE = "Solve this problem step by step. Finish with the final answer, inside \\boxed{}."
-LEAD_IN = "Here are some rewordings of a problem, which may make it clearer.\n\n{rewordings}\n\n"
+SOLVE, LEAD_IN = built_in.INSTRUCTIONS["math"], built_in.LEAD_IN + "\n\n{rewordings}\n\n"
 ENDS_ON_PROBLEM, ENDS_ON_INSTRUCTION = SOLVE + "\n\nProblem: {problem}", "Problem: {problem}\n\n" + SOLVE
 # The template for the problem alone, and the one with rewordings.
 WORDINGS = {
-    "instruction, problem, rewordings": (
-        ENDS_ON_PROBLEM,
-        SOLVE + " The rewordings after it ask the same thing. Use them where they make it clearer.\n\n"
-        "Problem: {problem}",
-    ),
+    "instruction, problem, rewordings": (ENDS_ON_PROBLEM, built_in.built_in_template("math", 1, has_rewordings=True)),
     "instruction, problem, rewordings, instruction": (
         ENDS_ON_PROBLEM,
         ENDS_ON_PROBLEM + "\n\n{rewordings}\n\nThe rewordings all ask the same thing as the problem. " + SOLVE,

@@ -30,7 +30,7 @@ SMALL = {
 
 def test_every_benchmark_that_the_results_cite_is_run_here():
     """`faults` waits for minutes by design, `wordings` needs a real solver, and `speed` has a test of its own."""
-    assert set(re.findall(r"-m benchmarks\.(\w+)", (ROOT / "docs" / "results.md").read_text())) <= {
+    assert set(re.findall(r"-m benchmarks\.(\w+)", (ROOT / "docs" / "results.md").read_text())) == {
         *SMALL,
         "faults",
         "speed",
