@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from configs.schema import Pairs
-from rewriter.filters import MeaningFilter
+from rewriter.wordings import MeaningFilter
 
 
 def main() -> None:

@@ -15,9 +15,8 @@ from generation.problems.loading import load_part
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.strategies.attempt import Plan, Question
-from generation.strategies.batch import attempt_all
 from generation.strategies.policy import StopRule
-from generation.strategies.strategy import Strategy
+from generation.strategies.strategy import Strategy, attempt_all
 
 MOST = 16
 RUNS = 5  # each takes 16 samples of its own, of the 80

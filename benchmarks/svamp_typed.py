@@ -21,7 +21,7 @@ from evaluation.evaluate import evaluate
 from evaluation.presenter import interval, points
 from generation.problems.parts import load_parts
 from generation.runtime import Runtime
-from generation.strategies.batch import attempt_all
+from generation.strategies.strategy import attempt_all
 from tests.worlds import read_jsonl, write_jsonl
 
 LOG, SETTINGS = (Path(__file__).with_suffix(suffix) for suffix in (".csv", ".yaml"))

@@ -14,8 +14,8 @@ from configs.loading import load_config
 from evaluation.statistics import paired_difference
 from generation.problems.parts import load_parts
 from generation.runtime import Runtime
-from generation.strategies.batch import attempt_all
 from generation.strategies.names import Name
+from generation.strategies.strategy import attempt_all
 from generation.tasks import built_in
 
 SOLVE, LEAD_IN = built_in.INSTRUCTIONS["math"], built_in.LEAD_IN + "\n\n{rewordings}\n\n"

@@ -1,6 +1,5 @@
 """Validates a model by how often the solver is right with its help. `Parasolve.solver_accuracy` sets that up."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,15 +8,11 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from callbacks.training.ranks import on_rank_zero
-from configs.errors import UserError
+from configs import UserError, log
 from evaluation.tracking import log_table
-from generation.llm.stages import Stages
-from generation.problems.problem import Problem
-from generation.strategies.attempt import Attempt
-from generation.strategies.batch import attempt_all
-from generation.strategies.strategy import Strategy
-
-log = logging.getLogger("parasolve")
+from generation.llm import Stages
+from generation.problems import Problem
+from generation.strategies import Attempt, Strategy, attempt_all
 
 METRIC = "val/accuracy"
 
@@ -70,13 +65,9 @@ class SolverAccuracy(Callback):
             return 0.0
         [attempts] = self._attempt("validation", [self._strategy_for(picks)], problems)
         accuracy = _accuracy(attempts)
-        others = "".join(
-            f", {name.removeprefix(METRIC + '_')} {value:.1%}" for name, value in self._baseline_metrics.items()
-        )
-        log.info(
-            "Epoch %d: solver accuracy %.1f%% on %d problems%s.",
-            *(trainer.current_epoch + 1, 100 * accuracy, len(problems), others),
-        )
+        others = (f", {name.removeprefix(METRIC + '_')} {value:.1%}" for name, value in self._baseline_metrics.items())
+        message = "Epoch %d: solver accuracy %.1f%% on %d problems%s."
+        log.info(message, trainer.current_epoch + 1, 100 * accuracy, len(problems), "".join(others))
         rows = [
             {"id": one.problem.id, "problem": one.problem.text, "pick": _pick(one), "correct": one.correct}
             for one, *_ in attempts

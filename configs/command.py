@@ -3,6 +3,7 @@
 A command's module imports nothing slow until its `main` runs, so that --help and a mistyped key answer at once.
 """
 
+import gc
 import logging
 import os
 import re
@@ -10,13 +11,11 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from configs.errors import UserError
+from configs.errors import UserError, log
 from configs.loading import load_config, recipe_names
 from configs.schema import ROLES, Config
 from configs.secrets import masked
 from configs.settings import walk
-
-log = logging.getLogger("parasolve")
 
 MAIN_ROLE_KEYS = (".backend", ".model", ".base_url")
 # What a terminal would obey instead of showing: every control character but the tab and the line feed.
@@ -40,6 +39,7 @@ def run_command(
     defaults = [f"out_dir=checkpoints/{name.split('.')[0]}", *module.get("DEFAULTS", ())]
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     log_to_stderr()
+    gc.set_threshold(100_000)  # rows and replies hold no cycles, and each pass of the collector stops every call
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that clean-up runs
     try:
         if {"--help", "-h"} & set(arguments):

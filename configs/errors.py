@@ -1,6 +1,10 @@
-"""The one exception that commands show as a message instead of a traceback."""
+"""How Parasolve speaks to its user: a log, and the one exception that commands show without a traceback."""
+
+import logging
 
 from configs.secrets import masked
+
+log = logging.getLogger("parasolve")
 
 
 class UserError(Exception):

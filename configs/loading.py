@@ -148,9 +148,8 @@ def _typed(given: dict[str, str]) -> Iterator[tuple[str, Any]]:
             yield key, text.value if _is_verbatim(key) else _escaped(text.value)
         elif _is_verbatim(key):
             is_template = key.endswith((".user", ".system", ".rewrite", ".example"))
-            is_yaml = (
-                key.startswith("variants") and not is_template and (text.startswith(("{", "[")) or ".solver." in key)
-            )
+            looks_like_yaml = text.startswith(("{", "[")) or ".solver." in key
+            is_yaml = key.startswith("variants") and not is_template and looks_like_yaml
             yield key, parse_yaml(text, key) if is_yaml else None if text == "null" and key != "problem" else text
         elif any(part in key for part in FREE_FORM) or isinstance(default, dict) or text.startswith(structured):
             yield from _flatten({key: _escaped(parse_yaml(text, key))})
@@ -211,9 +210,8 @@ def _implied_backends(chosen: Settings, given: dict[str, str]) -> Settings:
 def _on_top(inherited: Settings, own: Settings) -> Settings:
     """Both, less what no longer applies: the prices of a model that is replaced, and a recipe's global batch."""
     before, now = dict(inherited), dict(own)
-    replaced = [
-        role for role in ROLES if len({one.get(f"{role}.model") for one in (before, before | now)} - {None}) > 1
-    ]
+    changed = {key for key, value in now.items() if value is not None and before.get(key) not in (None, value)}
+    replaced = [role for role in ROLES if f"{role}.model" in changed]
     stale = {f"{role}.{price}" for role in replaced for price in NO_PRICES}
     if now.keys() & {"optim.batch_size", "trainer.accumulate_grad_batches"}:
         stale.add("optim.global_batch_size")
@@ -250,9 +248,8 @@ def _read_recipe(name: str, seen: tuple[Path, ...]) -> Settings:
         (key, _beside(path, value) if key.startswith(NAMED_LOG) or DECLARED.get(key, {}).get("path") else value)
         for key, value in _flatten(content)
     ]
-    return _on_top(
-        _read_recipes(parents if isinstance(parents, list) else [parents], (*seen, path)), _with_named_logs(own)
-    )
+    inherited = _read_recipes(parents if isinstance(parents, list) else [parents], (*seen, path))
+    return _on_top(inherited, _with_named_logs(own))
 
 
 def _beside(settings_file: Path, value: Any) -> Any:

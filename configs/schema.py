@@ -5,16 +5,41 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from configs.answers import Answer
 from configs.data import Data
 from configs.roles import DEFAULT_PARAPHRASER, Budget, Role
 from configs.secrets import masked
-from configs.serving import Serve
 from configs.settings import setting
 from configs.training import Adapter, Hub, Model, Optim, Retrieval, Validation, Wandb
 
 MAX_VARIANTS = 64
 ROLES = ("solver", "paraphraser", "verifier", "scorer")
+
+
+@dataclass
+class Serve:
+    host: str = setting("127.0.0.1", "any address but loopback needs a key")
+    port: int = setting(8080, "0 takes a free port", low=0, high=65535)
+    api_key_env: str = setting("PARASOLVE_API_KEY", "the environment variable that holds the key for clients")
+    strategies: list[str] = setting([], "more strategies that a request may name as its model, such as passthrough")
+    first_question_only: bool = setting(False, "pass a conversation's later turns to the solver untouched")
+    origins: list[str] = setting([], "the web pages that may call, such as https://app.example.com")
+    reword_seconds: float = setting(60.0, "after so long without rewordings, the original is answered", low=0)
+    grace_seconds: float = setting(20.0, "when it is stopped, open requests have so long to finish", low=0)
+    max_body_bytes: int = setting(1_000_000, "a larger request is refused", low=1)
+    max_requests: int = setting(256, "the most requests in flight; more are refused", low=1)
+    store: bool = setting(False, "keep questions' paraphrases and replies in the cache")
+    log: str | None = setting(None, "a .jsonl file of served requests, which data.train and data.test can read")
+    refusal: str | None = setting(None, "the text to send in place of an answer that abstains", verbatim=True)
+
+
+@dataclass
+class Answer:
+    pattern: str | None = setting(None, "a regular expression whose last match in a reply is its answer", verbatim=True)
+    field: str | None = setting(None, "where the answer stands in a JSON reply: a dotted path, or . for all of it")
+    classes: list[str] = setting([], "the classes of data.kind=label; unset: the golds of each file")
+    keep_going: bool = setting(False, "go on even if nearly all of the first replies are unread or wrong")
+    grader_seconds: float = setting(60.0, "the time that a grader function has for one reply", low=0.01, high=86_400)
+    tolerance: float = setting(0.0, "numbers within this share of the gold are right, such as 0.01", low=0, high=1)
 
 
 @dataclass

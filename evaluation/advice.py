@@ -17,14 +17,10 @@ def advise(
         said = [f"Keep to {baseline}.", _why_not(tested, aim) if aim.max_loss or not aim.max_error else ""]
     else:
         doubt = f"(95% interval {interval(chosen.ci95)}, {chosen.problems:,} problems)"
-        change = (
-            f"It {'gains' if chosen.delta >= 0 else 'loses'} {points(chosen.delta).lstrip('-')} points on {baseline}"
-        )
+        size, agreed = points(chosen.delta), 1 + chosen.delta
+        change = f"It {'gains' if chosen.delta >= 0 else 'loses'} {size.lstrip('-')} points on {baseline}"
         if aim.is_agreement:
-            agreed = 1 + chosen.delta
-            change = (
-                f"It agrees with {baseline} on {agreed:.1%} of the problems, which is {points(chosen.delta)} points"
-            )
+            change = f"It agrees with {baseline} on {agreed:.1%} of the problems, which is {size} points"
         shown = f", so it is shown to lose less than {100 * aim.max_loss:g} points" if aim.max_loss else ""
         flag = f", but {measured.flags[0]}" if measured.flags else ""
         said = [f"Use {chosen.strategy} ({chosen.title.lower()}).", f"{change} {doubt}{shown}{flag}."]

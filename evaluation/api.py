@@ -11,25 +11,20 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, SupportsFloat
 
-from configs.command import log, log_to_stderr
-from configs.errors import UserError
+from configs import Config, UserError, log, masked
+from configs.command import log_to_stderr
 from configs.loading import as_arguments, load_config
-from configs.schema import Config
-from configs.secrets import masked
 from evaluation.presenter import Block, blocks
 from evaluation.report.charts import strategy_charts
 from evaluation.results import Results
 from generation.exports.adopting import as_measured, file_settings
-from generation.llm.chat import Reply
+from generation.llm import Reply
 from generation.outputs import json_line, write_rows
 from generation.planning import to_run_any
-from generation.problems.loading import typed_problem
-from generation.problems.problem import Problem
+from generation.problems import Problem, typed_problem
 from generation.runtime import Runtime
-from generation.strategies.attempt import Attempt
-from generation.strategies.batch import attempt_all
-from generation.strategies.strategy import Strategy
-from generation.tasks.judge import CannotTell
+from generation.strategies import Attempt, Strategy, attempt_all
+from generation.tasks import CannotTell
 
 __all__ = ["Parasolve", "Solution", "UserError"]
 

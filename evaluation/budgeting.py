@@ -1,19 +1,15 @@
 """Fits a run to budget.dollars before it spends, so that the money lasts until there is a verdict."""
 
-import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import product
 
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log
 from generation.labelling.labeller import shuffled
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.runtime import Runtime
-
-log = logging.getLogger("parasolve")
 
 Sets = Sequence[list[Problem]]
 USABLE_SHARE = 0.85  # of the budget, since an estimate can be low
@@ -81,11 +77,8 @@ def fit_to_budget(
         cost = cost_of(share(counts))
     kept = share(counts)
     uses = {0: "problems to try the variants on", len(sets) - 1: "test problems"}
-    cuts += [
-        f"{len(kept[at]):,} of {sizes[at]:,} {uses.get(at, 'held-out problems')}"
-        for at in range(len(sets))
-        if len(kept[at]) < sizes[at]
-    ]
+    for at in (at for at, size in enumerate(sizes) if len(kept[at]) < size):
+        cuts.append(f"{len(kept[at]):,} of {sizes[at]:,} {uses.get(at, 'held-out problems')}")
     note = f"The whole run would cost about ${whole:,.2f}. To fit budget.dollars={config.budget.dollars:g}, it has "
     note += f"{'; '.join(cuts)}."
     log.warning("%s", note)

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from generation.outcomes.table import Array, Outcomes, filled, known_mean
+from generation.strategies import Policy
 from generation.strategies.estimate import Estimate, agreement, features
-from generation.strategies.policy import Policy, Profile
-from generation.tasks.variants import ORIGINAL
+from generation.strategies.policy import Profile
+from generation.tasks import ORIGINAL
 
 FEWEST_PROBLEMS = 31  # with fewer, nothing is fitted
 AMPLE_PROBLEMS = 200  # with fewer, the estimate has only its first features, and a cascade stops when two agree
@@ -87,9 +88,8 @@ def fit_estimate(policy: Policy, outcomes: Outcomes, chances: Array, orders: Seq
     fair, chances = outcomes.fair_sample().cells[:MOST_PROBLEMS], chances[:MOST_PROBLEMS]
     has_answers = fair["answer"].any()
     for variants, cells in _sequences(fair, len(policy.profiles), orders, outcomes.columns.index(ORIGINAL)):
-        calls = policy.calls(
-            variants, cells["answer"] if has_answers else variants + 1, cells["length"], cells["cut_off"]
-        )
+        answers = cells["answer"] if has_answers else variants + 1
+        calls = policy.calls(variants, answers, cells["length"], cells["cut_off"])
         for count in range(1, (cells.shape[1] if has_answers else 1) + 1):
             so_far, is_known = calls.first(count), np.isfinite(cells["correct"][:, :count]).all(axis=1, keepdims=True)
             is_new = (agreement(so_far.answer).argmax(axis=2) == np.arange(count)) & (so_far.answer > 0) & is_known
@@ -106,9 +106,8 @@ def fit_estimate(policy: Policy, outcomes: Outcomes, chances: Array, orders: Seq
     rows, right = np.vstack([rows, *[rows.mean(axis=0)] * 2])[:, :used], np.append(right, [0, 1])
     fitted = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky").fit(rows.astype(float), right)
     weights[:used] = fitted.coef_[0]
-    return Estimate(
-        weights.round(6).tolist(), round(float(fitted.intercept_[0]), 6), most_calls, most_samples, len(fair)
-    )
+    bias = round(float(fitted.intercept_[0]), 6)
+    return Estimate(weights.round(6).tolist(), bias, most_calls, most_samples, len(fair))
 
 
 def _sequences(cells: Array, columns: int, orders: Sequence[Array], original: int) -> Iterator[tuple[Array, Array]]:

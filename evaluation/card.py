@@ -8,25 +8,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from configs.errors import UserError
-from configs.secrets import masked
+from configs import UserError, masked
 from evaluation.presenter import Block, blocks
 from evaluation.results import Recommendation, Results
 from generation.exports.record import RECORD_FILE, ExportRecord
 from generation.selectors.base import selector_kind
 
 ABOUT = {
-    "selector": (
-        "text-classification",
-        "This model reads a problem and scores each of several ways to ask it, called variants, by how likely they "
-        "are to get a right answer from one particular language model, the solver.",
-    ),
-    "rewriter": ("text-generation", "This model rewrites a question into the wording that the solver prefers (PEARL)."),
-    "retriever": (
-        "feature-extraction",
-        "This model finds solved examples to put before a question. `pool.jsonl` holds them: the training data.",
-    ),
-    "lora": ("text-generation", "This is the base model, tuned with LoRA on questions and their answers, and merged."),
+    "selector": "This model reads a problem and scores each of several ways to ask it, called variants, by how likely "
+    "they are to get a right answer from one particular language model, the solver.",
+    "rewriter": "This model rewrites a question into the wording that the solver prefers (PEARL).",
+    "retriever": "This model finds solved examples to put before a question, in its training data, `pool.jsonl`.",
+    "lora": "This is the base model, tuned with LoRA on questions and their answers, and merged.",
 }
 
 
@@ -34,9 +27,8 @@ def record_results(record: ExportRecord, results: Results, chosen: Recommendatio
     """`chosen` says which table is meant, where there are several."""
     chosen = chosen or next(iter(results.recommendations), None)
     record.finding = " ".join([*results.warnings, results.finding, *results.overlap, *results.notes])
-    record.results = [
-        asdict(row) for row in (results.tables()[chosen.solver, chosen.benchmark] if chosen else results.rows)
-    ]
+    rows = results.tables()[chosen.solver, chosen.benchmark] if chosen else results.rows
+    record.results = [asdict(row) for row in rows]
     record.reference = record.reference if results.measure == "agreement" else None
     if chosen:
         record.recommendation, record.advice = chosen.strategy, chosen.advice
@@ -45,11 +37,8 @@ def record_results(record: ExportRecord, results: Results, chosen: Recommendatio
 
 def write_export(folder: Path, save: Callable[[Path], None], record: ExportRecord) -> None:
     """Writes a model with its record and card, whole or not at all."""
-    if (
-        folder.exists()
-        and any(folder.iterdir())
-        and not any((folder / name).exists() for name in ("config.json", RECORD_FILE))
-    ):
+    held = {path.name for path in folder.glob("*")}
+    if held and not held & {"config.json", RECORD_FILE}:
         raise UserError(f"{folder} holds other files than an export. Choose another folder.")
     partial, replaced = (folder.with_name(f".{folder.name}.{stage}") for stage in ("partial", "replaced"))
     for left_by_a_kill in (partial, replaced):
@@ -70,7 +59,7 @@ def write_card(folder: Path, record: ExportRecord, results: Results | None = Non
     from huggingface_hub import ModelCardData
 
     record.save(folder)
-    task, purpose = ABOUT[record.kind]
+    task, purpose = "feature-extraction" if record.kind == "retriever" else "text-generation", ABOUT[record.kind]
     task, note = selector_kind(record.head).card if record.kind == "selector" else (task, "")
     base = record.base_model if "/" in record.base_model else None
     header = ModelCardData(library_name="transformers", pipeline_tag=task, base_model=base, tags=["parasolve"])

@@ -1,12 +1,17 @@
-"""What a reader must know about a whole experiment: warnings, which come first, and notes."""
+"""What a reader must know about a whole experiment: warnings, notes, and whether an export's figures have fallen."""
 
+import math
 import time
 from collections.abc import Sequence
 
-from configs.schema import Config
+from scipy import stats
+
+from configs import Config
 from evaluation.calibration import AMPLE_PROBLEMS
 from evaluation.measurement import Measurement
-from evaluation.results import ResultRow
+from evaluation.results import Drift, ResultRow, Results
+from evaluation.statistics import ALPHA
+from generation.exports.record import ExportRecord
 from generation.strategies.attempt import NOT_RECORDED
 from generation.tasks.checker import MANY_UNREADABLE, UNREADABLE_ADVICE
 
@@ -16,23 +21,18 @@ MANY_MISSING = 0.02
 
 
 def warnings_on(rows: Sequence[ResultRow], measured: Sequence[Measurement], config: Config) -> list[str]:
-    warnings = [
-        f"No answer could be read in {row.no_answer:,} of the {row.attempts - row.failed:,} replies on "
-        f"{row.benchmark}, so these figures say more about the form of the replies than about the model. "
-        + (
-            f"{row.cut_off:,} replies were cut off: raise solver.max_tokens."
-            if 2 * row.cut_off > row.no_answer
-            else UNREADABLE_ADVICE
-        )
-        for row in rows
-        if row.is_baseline and row.no_answer > MANY_UNREADABLE * (row.attempts - row.failed)
-        if config.grader == "auto" or config.answer.pattern
-    ]
+    warnings, needs_answers = [], config.grader == "auto" or config.answer.pattern
+    for row in (row for row in rows if row.is_baseline and needs_answers):
+        if row.no_answer > MANY_UNREADABLE * (replies := row.attempts - row.failed):
+            cut_off = f"{row.cut_off:,} replies were cut off: raise solver.max_tokens."
+            advice = cut_off if 2 * row.cut_off > row.no_answer else UNREADABLE_ADVICE
+            warnings.append(
+                f"No answer could be read in {row.no_answer:,} of the {replies:,} replies on {row.benchmark}, so these "
+                f"figures say more about the form of the replies than about the model. {advice}"
+            )
     missing = {str(one.name): one.table(lambda attempt: attempt.failure == NOT_RECORDED).mean() for one in measured}
     if gaps := ", ".join(f"{share:.0%} for {name}" for name, share in missing.items() if share > MANY_MISSING):
-        warnings.append(
-            f"The log lacks some attempts: {gaps}. If wrong ones were left out, those figures are too high."
-        )
+        warnings.append(f"The log lacks some attempts: {gaps}. If those were wrong, the figures are too high.")
     return warnings
 
 
@@ -48,7 +48,7 @@ def notes_on(rows: Sequence[ResultRow], measured: Sequence[Measurement], config:
             f"Only {min(fitted_on)} problems could fit the probabilities, so they are simple: they go by how many "
             "calls agree, and how good those variants are."
         )
-    elif not fitted_on and (config.goal.max_error or any(one.name.facts.cascades for one in measured)):
+    elif not fitted_on and (config.goal.max_error or any(one.name.facts.votes == "cascade" for one in measured)):
         notes.append("There were too few outcomes to fit probabilities on, so a cascade stops when two answers agree.")
     return notes
 
@@ -66,3 +66,20 @@ def _live_notes(rows: Sequence[ResultRow], config: Config) -> list[str]:
     if any(row.dollars for row in rows) and rows[0].cost_unit != "dollars":
         notes.append("Not every model has a price, so the dollars are only those of the others.")
     return notes
+
+
+def drifts(record: ExportRecord, results: Results) -> list[Drift]:
+    """New figures beside recorded ones. Each is a one-sided test, and together they give one false alarm in 20."""
+    recorded = {row.get("strategy"): row for row in record.results if isinstance(row, dict)}
+    is_comparable = (results.measure == "agreement") == bool(record.reference)
+    pairs = [(row, recorded[row.strategy]) for row in results.rows if row.strategy in recorded and is_comparable]
+    found = []
+    for row, before in pairs:
+        share, size = before.get("accuracy"), before.get("units") or before.get("problems")
+        if not (isinstance(share, int | float) and isinstance(size, int | float) and 0 <= share <= 1 and size > 0):
+            continue
+        pooled = (share * size + row.accuracy * row.units) / (size + row.units)
+        error = math.sqrt(pooled * (1 - pooled) * (1 / size + 1 / row.units))
+        has_fallen = share - row.accuracy > stats.norm.isf(ALPHA / len(pairs)) * error + 1e-9
+        found.append(Drift(row.solver, row.benchmark, row.strategy, share, row.accuracy, bool(has_fallen)))
+    return found

@@ -10,13 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from configs.errors import UserError
-from configs.roles import Role
-from configs.schema import Config
+from configs import Config, UserError
 from evaluation.budgeting import fit_to_budget
 from evaluation.card import record_results, write_card
-from evaluation.caveats import SAMPLE_NOTE
-from evaluation.drift import drifts
+from evaluation.caveats import SAMPLE_NOTE, drifts
 from evaluation.experiment import Experiment, HeldOut, aim_of, say_what_a_test_can_detect, set_aside, strategies_to_test
 from evaluation.results import Recommendation, Results
 from evaluation.serve_command import serve_command
@@ -26,19 +23,17 @@ from evaluation.tuning import tune_policies
 from evaluation.variant_effects import variant_effects
 from generation.exports.adopting import named_record, warn_if_measured_otherwise, with_export_task
 from generation.exports.describing import describe_run
-from generation.exports.record import RECOMMENDATION, ExportRecord, UsedProblems, export_folder, public_name
+from generation.exports.record import RECOMMENDATION, ExportRecord, count_used, export_folder, public_name
 from generation.labelling.labeller import Labeller
 from generation.outcomes.labels import rank_variants
 from generation.outcomes.table import Outcomes
 from generation.planning import to_run
-from generation.problems.loading import load_part, reading_once, source_of
-from generation.problems.parts import Splits, load_parts, overlapping, report_overlap, unrelated
-from generation.problems.problem import Problem
+from generation.problems import Problem, Splits, load_part, load_parts, overlapping, reading_once, source_of, unrelated
+from generation.problems.parts import report_overlap
 from generation.runtime import Runtime
-from generation.strategies.catalogue import Catalogue, Ranking
-from generation.strategies.names import Name
-from generation.strategies.responder import LiveResponder
-from generation.strategies.trained import KnownScores, random_scores
+from generation.strategies import Catalogue, KnownScores, LiveResponder, Name
+from generation.strategies.catalogue import Ranking
+from generation.strategies.trained import MADE_BY, random_scores
 
 RANKING_SHARE = 1 / 3  # the most of budget.dollars that ranking the variants may take
 
@@ -77,9 +72,8 @@ def compare_strategies(runtime: Runtime, experiment: Experiment, out_dir: Path |
     for label, problems in tests.items():
         report_overlap("data.val", parts.val, label, problems)
         say_what_a_test_can_detect(problems, 1 if catalogues[0].is_replay else config.runs, "")
-    runtime.models.expect(
-        *chain.from_iterable(to_run(runtime, one, names, alternating=bool(tried)) for one in catalogues)
-    )
+    needs = [to_run(runtime, one, names, alternating=bool(tried)) for one in catalogues]
+    runtime.models.expect(*chain.from_iterable(needs))
 
     def count_calls(dry: Runtime, sets: Sequence[list[Problem]]) -> None:
         with Experiment(dry.config, dry.stages) as counting:
@@ -94,10 +88,12 @@ def compare_strategies(runtime: Runtime, experiment: Experiment, out_dir: Path |
     results.drift = drifts(earlier, results) if earlier else []
     for number, chosen in enumerate(results.recommendations if out_dir else ()):
         name = RECOMMENDATION + f"-{number + 1}" * bool(number)
-        _store(config, *measured[chosen.solver, chosen.benchmark], results, chosen, Path(out_dir or "") / name)
+        _store(*measured[chosen.solver, chosen.benchmark], results, chosen, Path(out_dir or "") / name)
     if folder and earlier:
-        [(catalogue, role, problems)] = measured.values()
-        _describe(earlier, config, catalogue, role, problems, keeps_task=catalogue.is_replay)
+        [(catalogue, problems)] = measured.values()
+        catalogue.describe(earlier)
+        if not catalogue.is_replay:
+            describe_run(earlier, catalogue.config, catalogue.task, problems)
         earlier.data["test"] = f"{results.rows[0].benchmark}, {results.rows[0].problems:,} problems"
         record_results(earlier, results)
         write_card(folder, earlier, results)
@@ -117,11 +113,11 @@ def _catalogues(runtime: Runtime, config: Config, test: Sequence[Problem]) -> tu
 
 def _run(
     runtime: Runtime, experiment: Experiment, labels: Sequence[str], sets: Sequence[list[Problem]]
-) -> dict[tuple[str, str], tuple[Catalogue, Role, list[Problem]]]:
+) -> dict[tuple[str, str], tuple[Catalogue, list[Problem]]]:
     """`sets` are the problems to try the variants on, to choose on, to certify on, and those of each benchmark."""
     config, (tried, validation, certifying, *tests), measured = experiment.config, sets, {}
     catalogues, names = _catalogues(runtime, config, tests[0])
-    for catalogue, role in zip(catalogues, config.solvers or [config.solver], strict=True):
+    for catalogue in catalogues:
         if isinstance(catalogue.responder, LiveResponder):
             runtime.stages.run(runtime.models.free_all_but(*catalogue.responder.models.values()))
         labeller = Labeller(runtime.stages, catalogue.trials, catalogue.task.variants)
@@ -138,7 +134,7 @@ def _run(
             experiment.overlapping |= overlapping(() if problems is tried else tried, problems)
             own = copy(catalogue)  # it gets thresholds of its own
             experiment.run(own, names, label, problems, held_out)
-            measured[catalogue.solver_name, label] = own, role, problems
+            measured[catalogue.solver_name, label] = own, problems
     return measured
 
 
@@ -146,7 +142,7 @@ def _learn(config: Config, catalogue: Catalogue, outcomes: Outcomes, test: Seque
     """Ranks the variants and tunes the policies. A selector's own are tuned again only for a goal."""
     problems, counted, scores = outcomes.problems, ExportRecord(), None
     if not config.fixed_types:
-        used = UsedProblems(frozenset(problem.fingerprint for problem in problems))
+        used = frozenset(problem.fingerprint for problem in problems)
         catalogue.ranking = Ranking(rank_variants(outcomes), f"ranked on {len(problems):,} problems", used)
     if config.selector and config.has_goal:
         selector = catalogue.trained.load("selector")
@@ -155,9 +151,7 @@ def _learn(config: Config, catalogue: Catalogue, outcomes: Outcomes, test: Seque
     catalogue.describe(counted)
     sequence = catalogue.ranking.order if config.fixed_types else ()
     own = {name: policy for name, policy in catalogue.policies.items() if name != "fixed_cascade"}
-    catalogue.policies = own | tune_policies(
-        outcomes, scores, counted.counts, aim_of(config, catalogue, test), sequence
-    )
+    catalogue.policies = own | tune_policies(outcomes, scores, counted.counts, aim_of(catalogue, test), sequence)
     catalogue.thresholds = {}
 
 
@@ -172,10 +166,8 @@ def _parts(config: Config) -> Splits:
 
 def _benchmarks(config: Config) -> dict[str, list[Problem]]:
     sources = config.benchmarks or [source_of(config.data, "test") or ""]
-    return {
-        label: load_part(replace(config.data, test=source), "test", need_gold=config.data.needs_gold)
-        for label, source in zip(_labels(sources), sources, strict=True)
-    }
+    tests = [load_part(replace(config.data, test=one), "test", need_gold=config.data.needs_gold) for one in sources]
+    return dict(zip(_labels(sources), tests, strict=True))
 
 
 def _labels(sources: Sequence[str]) -> list[str]:
@@ -206,7 +198,8 @@ def _problems_to_try(
     config, record = runtime.config, catalogue.record
     has_goal, is_needed = config.has_goal, any(name.uses_ranking for name in names) and not config.fixed_types
     if record:
-        unseen = [one for one in (*parts.train, *parts.val) if not record.trained_problems.count_among([one])]
+        trained_on = frozenset(record.trained_on)
+        unseen = [one for one in (*parts.train, *parts.val) if not count_used([one], trained_on)]
         reranks = is_needed and config.data.val and not catalogue.is_replay
         certifying, rest = set_aside(config, unseen)
         return (certifying, rest) if has_goal else ([], parts.val if reranks else [])
@@ -230,46 +223,22 @@ def _export_to_refresh(config: Config) -> Path:
     if kind is None or config.recommendation or len(config.solvers) > 1 or len(config.benchmarks) > 1:
         raise UserError("refresh=true needs selector= or rewriter=, and one solver and one set of test problems.")
     if "snapshots" in (folder := export_folder(getattr(config, kind), kind)).parts:
-        raise UserError(
-            "refresh=true changes a folder, not a Hub repository. Download the export, and name that folder."
-        )
+        raise UserError("refresh=true changes a folder, not a Hub repository. Download the export, and name that.")
     return folder
 
 
-def _describe(
-    record: ExportRecord, config: Config, catalogue: Catalogue, role: Role, test: Sequence[Problem], *, keeps_task: bool
-) -> Config:
-    """Writes into a record what was measured, and gives the settings with that solver."""
-    config = copy(config)
-    config.solver = role
-    catalogue.describe(record)
-    if not keeps_task:
-        describe_run(record, config, catalogue.task, test)
-    return config
-
-
-def _store(
-    config: Config,
-    catalogue: Catalogue,
-    role: Role,
-    test: Sequence[Problem],
-    results: Results,
-    chosen: Recommendation,
-    folder: Path,
-) -> None:
+def _store(catalogue: Catalogue, test: list[Problem], results: Results, chosen: Recommendation, folder: Path) -> None:
     """Stores a recommendation with all that it takes to serve it, and gives it the command that does."""
 
     def whole(source: str) -> str:
         return str(path.resolve()) if (path := Path(source).expanduser()).exists() else source
 
-    record = ExportRecord(
-        RECOMMENDATION, task=test[0].kind, trained_on=sorted(catalogue.ranking.chosen_on.fingerprints)
-    )
-    record.exports = {
-        key: whole(source) for key in ("selector", "rewriter", "lora") if (source := getattr(config, key))
-    }
+    config, ranked_on = catalogue.config, sorted(catalogue.ranking.chosen_on)
+    record = ExportRecord(RECOMMENDATION, task=test[0].kind, trained_on=ranked_on)
+    record.exports = {key: whole(source) for key in MADE_BY if (source := getattr(config, key))}
     record.exports["retrievers"] = {name: whole(source) for name, source in config.retrievers.items()}
-    config = _describe(record, config, catalogue, role, test, keeps_task=False)
+    catalogue.describe(record)
+    describe_run(record, config, catalogue.task, test)
     record_results(record, results, chosen)
     record.save(folder)
-    chosen.command = serve_command(f"recommendation={folder}", record, config, catalogue.task.variants)
+    chosen.command = serve_command(f"recommendation={folder}", record, catalogue)

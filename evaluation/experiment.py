@@ -1,12 +1,11 @@
 """An experiment: measures strategies on test problems, recommends one, and gathers it all into results."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from configs.schema import Config
+from configs import Config, log
 from configs.secrets import public_settings
 from evaluation import statistics
 from evaluation.caveats import SAMPLE_NOTE, notes_on, warnings_on
@@ -18,28 +17,23 @@ from evaluation.results import Recommendation, Results, VariantEffect
 from evaluation.summarising import summarise
 from generation.exports.describing import prompts_hash
 from generation.exports.record import public_name
-from generation.llm.cache import digest
-from generation.llm.stages import Stages
-from generation.problems.loading import source_of
-from generation.problems.parts import Splits, overlapping, share_of, units_of
-from generation.problems.problem import Kind, Problem
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import Name
+from generation.llm import Stages, digest
+from generation.problems import Kind, Problem, Splits, overlapping, share_of, source_of, units_of
+from generation.strategies import Catalogue, Name
+from generation.tasks import ORIGINAL
 from generation.tasks.answers import grader_version
-from generation.tasks.variants import ORIGINAL
-
-log = logging.getLogger("parasolve")
 
 USEFUL_GAIN = 0.05  # a test that cannot detect so much gets a warning
 FEW_TO_CHOOSE = 30
+Problems = Sequence[Problem]
 CERTIFYING_SHARE = 1 / 3  # of the training problems, under goal.max_error
 
 
 class HeldOut(NamedTuple):
     """Problems that neither trained anything nor are tested."""
 
-    choosing: Sequence[Problem] = ()  # put forward the finalists
-    certifying: Sequence[Problem] = ()  # set the threshold under goal.max_error, and take part in nothing else
+    choosing: Problems = ()  # put forward the finalists
+    certifying: Problems = ()  # set the threshold under goal.max_error, and take part in nothing else
     catalogue: Catalogue | None = None  # for `choosing`, where those need held-out scores in place of the export's
 
 
@@ -49,9 +43,8 @@ def strategies_to_test(config: Config, catalogue: Catalogue, usual: Sequence[Nam
     One that cannot run is refused here, before any call.
     """
     candidates = catalogue.candidates(kind) if config.recommend else []
-    candidates = [
-        name for name in candidates if not (config.cheap_candidates and name.facts.votes and not name.facts.cascades)
-    ]
+    if config.cheap_candidates:
+        candidates = [name for name in candidates if name.facts.votes in (None, "cascade")]
     names = catalogue.names(config.strategies) or [*usual, *candidates]
     if catalogue.other:
         names += [name._replace(other=True) for name in names if name.facts.export == "selector" and not name.other]
@@ -64,25 +57,25 @@ def strategies_to_test(config: Config, catalogue: Catalogue, usual: Sequence[Nam
     return names
 
 
-def aim_of(config: Config, catalogue: Catalogue, test: Sequence[Problem]) -> Aim:
-    baseline, budget, unit = catalogue.baseline, config.budget, catalogue.cost_unit(test)
+def aim_of(catalogue: Catalogue, test: Problems) -> Aim:
+    config, baseline, unit = catalogue.config, catalogue.baseline, catalogue.cost_unit(test)
     return Aim(
         baseline=baseline.type or (ORIGINAL if baseline.method == ORIGINAL else ""),
         cost_unit="dollars" if unit == "dollars" else "tokens",
-        cost_ratio=budget.cost_ratio,
-        token_ratio=budget.token_ratio,
+        cost_ratio=config.budget.cost_ratio,
+        token_ratio=config.budget.token_ratio,
         test_size=len(set(units_of(test))),
         is_agreement=bool(config.data.reference) and not all(problem.answers for problem in test),
         **asdict(config.goal),
     )
 
 
-def set_aside(config: Config, train: Sequence[Problem]) -> tuple[list[Problem], list[Problem]]:
+def set_aside(config: Config, train: Problems) -> tuple[list[Problem], list[Problem]]:
     """The problems that will certify a threshold, if one is asked for, and those that are left to learn from."""
     return share_of(train, CERTIFYING_SHARE if config.goal.max_error else 0.0, "certifying")
 
 
-def say_what_a_test_can_detect(problems: Sequence[Problem], runs: int, instead: str) -> None:
+def say_what_a_test_can_detect(problems: Problems, runs: int, instead: str) -> None:
     """Before any spending. `instead` is what to run if the test is too small."""
     units = len(set(units_of(problems)))
     gain, size = statistics.detectable_gain(units, runs), f"{len(problems):,} problems"
@@ -115,10 +108,10 @@ class Experiment(AbstractContextManager["Experiment"]):
         self._spool.close()
 
     def run(
-        self, catalogue: Catalogue, names: Sequence[Name], benchmark: str, test: Sequence[Problem], held_out: HeldOut
+        self, catalogue: Catalogue, names: Sequence[Name], benchmark: str, test: Problems, held_out: HeldOut
     ) -> None:
         """Tests the strategies, and recommends one. With no other problems to choose on, half of the test does it."""
-        config, aim = self.config, aim_of(self.config, catalogue, test)
+        config, aim = self.config, aim_of(catalogue, test)
         candidates = [name for name in names if not name.facts.hindsight and not name.other]
         finalists, confirming, basis, certificates = candidates[1:], test, self.basis, {}
         if chooses := config.recommend and bool(aim.max_error or (len(candidates) > 2 and not basis)):
@@ -132,7 +125,7 @@ class Experiment(AbstractContextManager["Experiment"]):
                 )
             if aim.max_error and not certifying:
                 choosing, certifying = share_of(choosing, 0.25, "choosing")
-            found = self._measure("choose a strategy", chooser or catalogue, candidates, choosing, runs)
+            found = measure(self._stages, "choose a strategy", chooser or catalogue, candidates, choosing, runs=runs)
             finalists, basis = choose_finalists(found, aim) if found else [], basis.format(len(choosing))
             basis += " So few can easily miss the best." * (len(choosing) < FEW_TO_CHOOSE)
             certificates = self._certify(catalogue, found, finalists, certifying, aim)
@@ -154,24 +147,14 @@ class Experiment(AbstractContextManager["Experiment"]):
             self.notes.append(catalogue.describe_ranking())
         self.run(catalogue, names, public_name(source or "held-out problems"), parts.test, held_out)
 
-    def _measure(
-        self, stage: str, catalogue: Catalogue, names: Sequence[Name], problems: Sequence[Problem], runs: int
-    ) -> list[Measurement]:
-        return measure(self._stages, stage, catalogue, names, problems, runs=runs) if problems else []
-
     def _test(
-        self, stage: str, catalogue: Catalogue, names: Sequence[Name], benchmark: str, problems: Sequence[Problem]
+        self, stage: str, catalogue: Catalogue, names: Sequence[Name], benchmark: str, problems: Problems
     ) -> list[Measurement]:
         options: dict[str, Any] = {"runs": self.config.runs, "benchmark": benchmark, "on_settled": self._spool.take}
         return measure(self._stages, stage, catalogue, names, problems, **options)
 
     def _certify(
-        self,
-        catalogue: Catalogue,
-        found: Sequence[Measurement],
-        finalists: Sequence[Name],
-        problems: Sequence[Problem],
-        aim: Aim,
+        self, catalogue: Catalogue, found: list[Measurement], finalists: list[Name], problems: Problems, aim: Aim
     ) -> dict[Name, Certificate]:
         """Gives a threshold to each strategy that may be recommended. These problems have no say in which one is."""
         if not aim.max_error:
@@ -179,11 +162,10 @@ class Experiment(AbstractContextManager["Experiment"]):
         names = list(dict.fromkeys([*finalists, *[catalogue.baseline] * bool(aim.max_loss or not finalists)]))
         certificates = dict.fromkeys(names, Certificate(2.0, len(problems), 1.0, None))
         promises = {one.name: one.probabilities.ravel() for one in found}
-        for one in self._measure("certify", catalogue, names, problems if found else (), 1):
+        for one in measure(self._stages, "certify", catalogue, names, problems if found else (), runs=1):
             wrong = one.scores[:, 0] != 1  # an answer that got no verdict may have been wrong
-            certificates[one.name] = certify(
-                one.probabilities[:, 0], wrong, one.units, promises[one.name], aim.max_error
-            )
+            chances = one.probabilities[:, 0]
+            certificates[one.name] = certify(chances, wrong, one.units, promises[one.name], aim.max_error)
         catalogue.thresholds = {catalogue.full_name(name): one.threshold for name, one in certificates.items()}
         return certificates
 
@@ -196,8 +178,7 @@ class Experiment(AbstractContextManager["Experiment"]):
         is_agreement = any(attempt.stand_in for one in baselines for attempt in one.graded)
         warnings = warnings_on(rows, self.measured, config)
         rows = [replace(row, problems_to_settle=None) for row in rows] if warnings else rows
-        return Results(
-            finding=state_finding(rows, comparisons, self.recommendations, is_agreement=is_agreement),
+        results = Results(
             rows=rows,
             comparisons=comparisons,
             recommendations=self.recommendations,
@@ -219,7 +200,8 @@ class Experiment(AbstractContextManager["Experiment"]):
             },
             settings=public_settings(asdict(config)),
         )
+        return replace(results, finding=state_finding(results))
 
 
-def _data_hash(problems: Sequence[Problem]) -> str:
+def _data_hash(problems: Problems) -> str:
     return digest(sorted((one.text, one.choices, one.answers) for one in problems)).hex()[:16]

@@ -1,27 +1,19 @@
 """Grades the saved replies in replies=FILE (columns gold and response), and prints the rows with `correct` set."""
 
-import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from configs.command import run_command
-from configs.data import Data
-from configs.errors import UserError
-from configs.schema import Config
-from generation.llm.chat import Reply
+from configs import Config, Data, UserError, log, run_command
+from generation.llm import Reply
 from generation.outputs import json_line
 from generation.planning import to_grade
+from generation.problems import Problem, Row, canonical, read_rows
 from generation.problems.layouts import Layout
 from generation.problems.loading import problems_from_rows
-from generation.problems.problem import Problem
-from generation.problems.rows import Row, canonical
-from generation.problems.tables import read_rows
 from generation.runtime import Runtime
+from generation.tasks import CannotTell
 from generation.tasks.fields import as_text
-from generation.tasks.judge import CannotTell
-
-log = logging.getLogger("parasolve")
 
 KEYS = ["replies", "grader", "grading", "answer", "data.kind", "data.columns", "data.choice_answers"]
 KEYS += ["data.decimal_comma"]

@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from evaluation.statistics import Scores, Units, problem_means, unit_numbers
-from generation.llm.stages import Stages
-from generation.logs.attempt_log import FORMAT
+from generation.exports.record import count_used
+from generation.llm import Stages
+from generation.logs.recorded import FORMAT
 from generation.outputs import json_line
-from generation.problems.problem import Problem
-from generation.strategies.attempt import Attempt
-from generation.strategies.batch import attempt_all
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import Name
-from generation.strategies.policy import UNTUNED, Policy
-from generation.strategies.recorded import RecordedResponder
+from generation.problems import Problem
+from generation.strategies import Attempt, Catalogue, Name, Policy, attempt_all
+from generation.strategies.policy import UNTUNED
+from generation.strategies.responder import RecordedResponder
 
 KNOWN_COSTS = 0.9
 
@@ -168,6 +166,8 @@ def measure(
     on_settled: Callable[[Attempt], None] = Attempt.drop_reply_texts,
 ) -> list[Measurement]:
     """Each strategy's outcome. A log is never asked for more runs than it has samples for."""
+    if not problems:
+        return []
     strategies = [catalogue.strategy(name, problems[0].kind) for name in names]
     for retriever in {name.retriever for name in names if name.retriever}:
         catalogue.trained.retriever(retriever).bar(problems)
@@ -191,8 +191,8 @@ def _flags(catalogue: Catalogue, name: Name, problems: Sequence[Problem]) -> lis
     records = catalogue.records(name)
     roles = {
         "chose the list": [catalogue.ranking.chosen_on] if name.uses_ranking else [],
-        "were trained on": [record.trained_problems for record in records],
-        "chose the checkpoint": [record.validation_problems for record in records],
+        "were trained on": [frozenset(record.trained_on) for record in records],
+        "chose the checkpoint": [frozenset(record.validated_on) for record in records],
     }
-    shared = {role: max((one.count_among(problems) for one in used), default=0) for role, used in roles.items()}
+    shared = {role: max((count_used(problems, one) for one in used), default=0) for role, used in roles.items()}
     return [f"{count} of these problems {role}" for role, count in shared.items() if count]

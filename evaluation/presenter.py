@@ -1,8 +1,9 @@
 """Presents results: the figures, tables and sentences that the terminal, the report, the card and a notebook show."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
-from evaluation.results import Comparison, Recommendation, ResultRow, Results
+from evaluation.results import Comparison, ResultRow, Results
 
 Block = str | dict[str, list[str]]  # a paragraph, or a table's cells by their heading
 
@@ -88,38 +89,26 @@ def seconds(time: float | None) -> str:
     return "" if time is None else f"{time:.2f} s" if time < 10 else f"{time:.0f} s"
 
 
-def state_finding(
-    rows: Sequence[ResultRow],
-    comparisons: Sequence[Comparison],
-    chosen: Sequence[Recommendation],
-    *,
-    is_agreement: bool,
-) -> str:
+def state_finding(results: Results) -> str:
     """A strategy that sees the gold answer never counts as a finding, since nobody can use it."""
-    usable, baseline = (
-        [row for row in rows if not row.is_baseline and not row.hindsight],
-        baseline_in_words(rows[0].against),
-    )
-    if usable and is_agreement:
+    rows, baseline = results.rows, baseline_in_words(results.rows[0].against)
+    usable = [row for row in rows if not row.is_baseline and not row.hindsight]
+    if usable and results.measure == "agreement":
         best = max(usable, key=lambda row: (row.accuracy < 1, row.accuracy))  # a row may only ask the reference
         return f"{best.strategy} agrees most with {baseline}: on {best.accuracy:.1%} of problems, {cost(best)}."
     if not usable:
         return f"No usable strategy was compared with {baseline}, which scores {rows[0].accuracy:.1%}."
     better = [row for row in usable if row.verdict == "better"]
     best = max(better or usable, key=lambda row: row.delta)
-    several = len({(row.solver, row.benchmark) for row in rows}) > 1
+    several = len(results.tables()) > 1
     where = f" for {best.solver} on {best.benchmark}" if several else ""
     size = f"{points(best.delta)} points{where} (95% interval {interval(best.ci95)}, {best.problems:,} problems)"
     if better:
-        caveats = _caveats(best, comparisons)
-        return (
-            f"{best.strategy} beats {baseline} by {size} {cost(best)}{', but ' * bool(caveats)}{' and '.join(caveats)}."
-        )
-    if confirmed := [one for one in chosen if one.ci95[0] > 0]:
-        return (
-            f"{confirmed[0].strategy} beats {baseline}, as a strategy that was chosen beforehand. The table leaves "
-            "that unclear, since its verdicts allow for every comparison in it."
-        )
+        caveats = " and ".join(_caveats(best, results.comparisons))
+        return f"{best.strategy} beats {baseline} by {size} {cost(best)}{caveats and f', but {caveats}'}."
+    if confirmed := [one for one in results.recommendations if one.ci95[0] > 0]:
+        fix = "The table leaves that unclear, since its verdicts allow for every comparison in it."
+        return f"{confirmed[0].strategy} beats {baseline}, as a strategy that was chosen beforehand. {fix}"
     if all(row.verdict == "worse" for row in usable):
         return f"Every strategy is worse than {baseline}; the least bad is {best.strategy}, at {size}."
     why = ", which failed and retried calls could explain, or missing ones" if best.withheld else ""
@@ -152,17 +141,14 @@ def remarks(row: ResultRow) -> list[str]:
     return said
 
 
-def _same_table(row: Comparison, other: Comparison) -> bool:
-    return (row.solver, row.benchmark) == (other.solver, other.benchmark)
-
-
 def _caveats(best: ResultRow, comparisons: Sequence[Comparison]) -> list[str]:
     caveats = list(best.flags)
     if best.delta_from_missing > best.delta / 2:
         caveats.append(f"{points(best.delta_from_missing)} of that is fewer missing or cut-off answers")
     if best.leaked_problems and (best.delta_without_leaks or 0) < best.delta / 2:
         caveats.append("most of the gain goes without the paraphrases that leak the answer")
-    own = [row for row in comparisons if row.strategy == best.strategy and _same_table(row, best)]
+    subject = attrgetter("solver", "benchmark", "strategy")
+    own = [row for row in comparisons if subject(row) == subject(best)]
     if unbeaten := [row.against for row in own if row.verdict != "better"]:
         caveats.append(f"it is not clearly better than {' or '.join(unbeaten)}")
     return caveats

@@ -195,7 +195,7 @@ class TrainingSummary:
 
 @dataclass(kw_only=True)
 class Results:
-    finding: str
+    finding: str = ""
     rows: list[ResultRow]
     comparisons: list[Comparison]  # with rivals other than the baseline
     recommendations: list[Recommendation] = field(default_factory=list)  # one for each solver and benchmark

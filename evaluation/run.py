@@ -4,8 +4,7 @@ A strategy is a name, with an optional variant and n: cascade, top_n:3, top_n:1-
 data.val, if set, ranks the variants and chooses the recommendation, which data.test then confirms.
 """
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 
 KEYS = ["data.test", "data.val", "data.attempts", "strategies", "variants", "prompt", "grader", "selector", "runs"]
 KEYS += ["fresh", "goal", "budget.dollars", "budget.cost_ratio", "out_dir", "dry_run", "solver"]

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from configs.roles import Role
-from configs.schema import Config
+from configs import Role
 from configs.secrets import public_fields, without_keys
 from generation.exports.describing import PLACE_KEYS
 from generation.exports.record import ExportRecord, public_name
-from generation.tasks.variants import Variants
+from generation.strategies import Catalogue
 
 
-def serve_command(source: str, record: ExportRecord, config: Config, variants: Variants) -> str:
+def serve_command(source: str, record: ExportRecord, catalogue: Catalogue) -> str:
     """`source` is the setting that names where the record is stored."""
+    config, variants = catalogue.config, catalogue.task.variants
     settings, usual = [source, "strategy=recommended"], asdict(Role())
     bodies = [variant.solver.get("extra_body") or {} for variant in variants.values()]
     for name in (name for name in ("solver", "paraphraser", "verifier") if getattr(record, name)):

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from evaluation.results import Verdict
-from generation.problems.parts import units_of
-from generation.problems.problem import Problem
+from generation.problems import Problem, units_of
 
 ALPHA = 0.05
 Z_ONE_SIDED = float(stats.norm.isf(ALPHA))

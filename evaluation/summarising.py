@@ -1,21 +1,22 @@
 """Turns outcomes into rows of figures, and into comparisons with verdicts."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
-from configs.errors import UserError
+from configs import UserError
 from evaluation import statistics
 from evaluation.goals import effective_size
 from evaluation.measurement import Measurement
 from evaluation.results import AgainstVoting, Comparison, ConfidenceLevel, Probabilities, ResultRow
 from evaluation.statistics import Difference, Scores, mean_of, problem_means
-from generation.problems.problem import Problem
-from generation.strategies.attempt import Attempt
+from generation.problems import Problem
+from generation.strategies import Attempt
 from generation.strategies.voting import choose
 
 ABOUT_THE_SAME = 1.6  # the most by which one cost may be a multiple of another that it is set beside
@@ -33,15 +34,13 @@ def summarise(
     adjusted = dict(zip(tests, statistics.holm([differences[index].p_value for index in tests]), strict=True))
     rows, comparisons = [], []
     for index, ((one, other), difference) in enumerate(zip(pairs, differences, strict=True)):
-        comparison = _comparison(one, other, difference, adjusted.get(index, 1.0), max(1, len(tests)))
+        comparison = _judged(one, other, difference, adjusted.get(index, 1.0), max(1, len(tests)))
         if other.is_baseline:
             voting = _against_voting(one, [vote for vote in outcomes if _same_table(one, vote)])
             rows.append(ResultRow(**vars(comparison), **_figures(one, other), against_voting=voting))
             apart = np.array([problem not in overlapping for problem in one.problems])
-            rows[-1].overlapping, rows[-1].delta_without_overlap = (
-                int((~apart).sum()),
-                mean_of((one.scores - other.scores)[apart]),
-            )
+            rows[-1].overlapping = int((~apart).sum())
+            rows[-1].delta_without_overlap = mean_of((one.scores - other.scores)[apart])
         else:
             comparisons.append(comparison)
     return rows, comparisons
@@ -50,7 +49,7 @@ def summarise(
 def compare(one: Measurement, other: Measurement, tests: int = 1) -> Comparison:
     """One comparison on its own, as one of so many `tests` that were settled on beforehand."""
     difference = difference_of(one, one.scores - other.scores)
-    return _comparison(one, other, difference, min(1.0, tests * difference.p_value), tests)
+    return _judged(one, other, difference, min(1.0, tests * difference.p_value), tests)
 
 
 def difference_of(outcome: Measurement, changes: Scores) -> Difference:
@@ -72,9 +71,7 @@ def _is_compared(one: Measurement, other: Measurement) -> bool:
     return other.is_baseline or (same_examples and (is_rival or is_second_selector or is_examples_alone))
 
 
-def _comparison(
-    one: Measurement, other: Measurement, difference: Difference, adjusted_p: float, tests: int
-) -> Comparison:
+def _judged(one: Measurement, other: Measurement, difference: Difference, adjusted_p: float, tests: int) -> Comparison:
     changes = one.scores - other.scores
     by_problem = problem_means(changes)
     leaked = (one.leaked + other.leaked).any(axis=1)
@@ -167,7 +164,7 @@ def _figures(outcome: Measurement, baseline: Measurement) -> dict[str, Any]:
         "units": effective_size(outcome.groups_of(scores)),
         "abstained": fmean(attempt.abstained for attempt in graded),
         "probabilities": _probabilities(graded),
-        "frontier": outcome.policy.frontier if name.facts.cascades or name.method == "route" else [],
+        "frontier": outcome.policy.frontier if name.facts.votes == "cascade" or name.method == "route" else [],
         "confusion": _confusion(graded) if outcome.problems[0].kind == "label" else {},
         "from_cache": len(cached) / max(1, sum(response.reply is not None for response in responses)),
         "cached_at": min(cached, default=None),
@@ -226,7 +223,7 @@ def _confidence_levels(graded: Sequence[Attempt]) -> list[ConfidenceLevel]:
 
 def _against_voting(outcome: Measurement, table: Sequence[Measurement]) -> AgainstVoting | None:
     """Takes the first calls of the table's largest plain vote, so that it needs no call of its own."""
-    votes = [one for one in table if one.name.facts.is_plain_vote and not one.name.retriever and (one.n or 0) > 1]
+    votes = [one for one in table if one.name.facts.votes == "plain" and not one.name.retriever and (one.n or 0) > 1]
     if not votes or outcome.is_baseline or outcome.name.facts.hindsight:
         return None
     vote = max(votes, key=lambda one: (one.name.facts.asks == "original", one.n))
@@ -238,18 +235,11 @@ def _against_voting(outcome: Measurement, table: Sequence[Measurement]) -> Again
     count = int(np.abs(tokens - cost).argmin()) + 1
     if count == 1 or not 1 / ABOUT_THE_SAME <= tokens[count - 1] / max(cost, 1) <= ABOUT_THE_SAME:
         return None
-    difference = difference_of(outcome, outcome.scores - vote.table(_verdict_of_first(count)))
-    return AgainstVoting(
-        strategy=str(vote.name._replace(n=count)),
-        tokens_per_problem=float(tokens[count - 1]),
-        delta=difference.delta,
-        ci95=list(difference.ci95),
-    )
+    difference = difference_of(outcome, outcome.scores - vote.table(partial(_verdict_of_first, count)))
+    name, spent = str(vote.name._replace(n=count)), float(tokens[count - 1])
+    return AgainstVoting(strategy=name, tokens_per_problem=spent, delta=difference.delta, ci95=list(difference.ci95))
 
 
-def _verdict_of_first(count: int) -> Callable[[Attempt], bool | None]:
-    def verdict(attempt: Attempt) -> bool | None:
-        index = choose(attempt, min(count, len(attempt.responses)), only_winner=True)[0]
-        return None if index is None else attempt.verdicts.get(index)
-
-    return verdict
+def _verdict_of_first(count: int, attempt: Attempt) -> bool | None:
+    index = choose(attempt, min(count, len(attempt.responses)), only_winner=True)[0]
+    return None if index is None else attempt.verdicts.get(index)

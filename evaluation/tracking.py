@@ -1,7 +1,6 @@
 """Logs a run to Weights & Biases (W&B), without ever asking for a login or sending a key."""
 
 import json
-import logging
 import netrc
 import os
 from collections.abc import Iterator, Sequence
@@ -10,10 +9,8 @@ from dataclasses import asdict
 from typing import Any
 from urllib.parse import urlsplit
 
-from configs.schema import Config
+from configs import Config, log
 from configs.secrets import public_settings
-
-log = logging.getLogger("parasolve")
 
 
 def wandb_mode(asked: str) -> str:

@@ -20,8 +20,9 @@ from evaluation.goals import Aim, answered_share, loss_error
 from evaluation.statistics import Z_ONE_SIDED, standard_error, unit_numbers
 from generation.outcomes.labels import rank_variants
 from generation.outcomes.table import Array, Outcomes, filled
-from generation.strategies.policy import Policy, StopRule, leader_and_rival
-from generation.tasks.variants import ORIGINAL
+from generation.strategies import Policy
+from generation.strategies.policy import StopRule, leader_and_rival
+from generation.tasks import ORIGINAL
 
 ROUTE_PRICES = (0.0, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08, 0.1, 0.12, 0.16, 0.2, 0.3, 0.5)
 ROUTE_LOSS = 0.001  # the accuracy that `route` may expect to give up for a lower cost
@@ -92,12 +93,10 @@ class Tuner:
 
     def route(self) -> Policy:
         """Takes the highest price that is expected to cost next to no accuracy, unless the aim asks for another."""
-        policies = [replace(self._policy, price=price) for price in ROUTE_PRICES]
-        picks = [(self._rows, policy.orders(self._names, self._scores)[:, 0]) for policy in policies]
-        replays = [
-            Replay(policy, self._rates[pick], self._costs[pick], self._chances[pick])
-            for policy, pick in zip(policies, picks, strict=True)
-        ]
+        replays = []
+        for policy in (replace(self._policy, price=price) for price in ROUTE_PRICES):
+            pick = self._rows, policy.orders(self._names, self._scores)[:, 0]
+            replays.append(Replay(policy, self._rates[pick], self._costs[pick], self._chances[pick]))
         least = replays[0].probability.mean() - ROUTE_LOSS
         usual = [replay for replay in replays if replay.probability.mean() >= least][-1]
         return self._choose(usual, replays, keeps_usual=not self._aim.is_set)
@@ -109,11 +108,8 @@ class Tuner:
             first, *others = (self._replays(ordering, most) for ordering in self._orderings)
             in_first_order = list(first)
             # One price is hard to overfit, so its best is the one to beat. Two calls at once also wait less.
-            deepest = [
-                replay
-                for replay in in_first_order
-                if (replay.policy.most_calls, replay.policy.rule.first_wave) == (None, 2)
-            ]
+            deep = (replay for replay in in_first_order if replay.policy.most_calls is None)
+            deepest = [replay for replay in deep if replay.policy.rule.first_wave == 2]
             usual = max(deepest, key=lambda replay: (self._excess(replay) <= 0, self._values(replay).mean()))
             policy = self._choose(usual, chain(in_first_order, *others))
         return policy if policy.variety else replace(policy, profiles=self._policy.profiles)
@@ -138,10 +134,8 @@ class Tuner:
         correct, probability, lead = np.zeros((3, *orders.shape))
         for at in range(deepest):
             chances = policy.estimate.of(calls.first(at + 1), self._chances)
-            probability[:, at], correct[:, at] = (
-                chances.max(axis=1),
-                cells["correct"][self._rows, chances.argmax(axis=1)],
-            )
+            probability[:, at] = chances.max(axis=1)
+            correct[:, at] = cells["correct"][self._rows, chances.argmax(axis=1)]
             lead[:, at] = np.subtract(*leader_and_rival(calls.answer[:, : at + 1], [1.0] * deepest))
         next_calls = self._chances[asked][:, 1:], policy.figures("cost", self._names)[orders[:, 1:]]
         for price, first_wave in product(STOP_PRICES, (2, 1)):
@@ -150,10 +144,8 @@ class Tuner:
             goes_on[:, : first_wave - 1] = True
             further = (goes_on & can_go_on).cumprod(axis=1).sum(axis=1)
             for depth in (*range(3, min(5, deepest)), None):
-                last, made = (
-                    (self._rows, further.clip(0, (depth or deepest) - 1)),
-                    replace(policy, rule=rule, most_calls=depth),
-                )
+                last = self._rows, further.clip(0, (depth or deepest) - 1)
+                made = replace(policy, rule=rule, most_calls=depth)
                 yield Replay(made, np.nan_to_num(correct[last]), costs[last], probability[last])
 
     def _highest_ratios(self, replay: Replay) -> Array:

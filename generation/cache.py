@@ -8,13 +8,10 @@ from contextlib import closing
 from datetime import date
 from pathlib import Path
 
-from rich.console import Console
-from rich.table import Column, Table
-
-from configs.command import printable, run_command
-from configs.errors import UserError
-from configs.schema import Config
-from generation.llm.cache import FILE_NAME, Cache, StoredModel
+from configs import Config, UserError, run_command
+from generation.llm import Cache
+from generation.llm.cache import FILE_NAME, StoredModel
+from generation.outputs import print_table
 
 KEYS = ("cache_dir", "prune", "dry_run")
 
@@ -35,22 +32,14 @@ def main(config: Config) -> None:
             if not config.dry_run:
                 cache.prune(model, days)
             print(f"{'Would delete' if config.dry_run else 'Deleted'} {chosen:,} replies.")
-        _print_table(cache.contents())
+        print_table(["model", "replies", "MB of text", "dollars", "oldest", "newest"], map(_cells, cache.contents()))
     print(f"{path} takes {path.stat().st_size / 1e6:,.1f} MB.")
 
 
-def _print_table(contents: list[StoredModel]) -> None:
-    numbers = (Column(heading, justify="right") for heading in ("replies", "MB of text", "dollars"))
-    table = Table(Column("model", overflow="fold"), *numbers, "oldest", "newest", box=None)
-    for stored in contents:
-        table.add_row(
-            printable(stored.model),
-            f"{stored.replies:,}",
-            f"{stored.text_bytes / 1e6:,.1f}",
-            f"{stored.dollars:,.2f}" if stored.dollars else "-",
-            *(date.fromtimestamp(moment).isoformat() for moment in (stored.oldest, stored.newest)),
-        )
-    Console(width=200, markup=False, emoji=False, highlight=False).print(table)
+def _cells(stored: StoredModel) -> list[str]:
+    dollars = f"{stored.dollars:,.2f}" if stored.dollars else "-"
+    dates = (date.fromtimestamp(moment).isoformat() for moment in (stored.oldest, stored.newest))
+    return [stored.model, f"{stored.replies:,}", f"{stored.text_bytes / 1e6:,.1f}", dollars, *dates]
 
 
 if __name__ == "__main__":

@@ -5,23 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from configs.command import run_command
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, run_command
 from generation.exports.describing import describe_run
 from generation.exports.record import ExportRecord
 from generation.labelling.files import label_rows, read_labels, save_labels
 from generation.labelling.labeller import Labeller, affordable, shuffled
 from generation.outcomes.labels import rank_variants
 from generation.outcomes.table import Outcomes
-from generation.paraphrasing.stage import Entry, paraphrase_all, save_paraphrases
+from generation.paraphrasing.paraphraser import Entry, paraphrase_all, save_paraphrases
 from generation.planning import to_label
-from generation.problems.parts import load_parts, never_held_out
-from generation.problems.problem import Problem
+from generation.problems import Problem, load_parts
+from generation.problems.parts import never_held_out
 from generation.runtime import Runtime
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.responder import LiveResponder
-from generation.tasks.variants import ORIGINAL
+from generation.strategies import Catalogue, LiveResponder
+from generation.tasks import ORIGINAL
 
 KEYS = ["data.train", "data.attempts", "out_dir", "variants", "prompt", "grader", "labels", "dry_run", "solver"]
 
@@ -49,15 +46,10 @@ def _gather(runtime: Runtime, catalogue: Catalogue, problems: Sequence[Problem],
     config, variants, names = runtime.config, runtime.task.variants, catalogue.tried_alone
     settings, labeller = config.labels, Labeller(runtime.stages, catalogue.trials, variants)
     if settings.scheme == "improved" and ORIGINAL not in names:
-        raise UserError(
-            "labels.scheme=improved compares with the original, and data.attempts has no variant of that name."
-        )
+        raise UserError("labels.scheme=improved compares with the original, and data.attempts has no such variant.")
     rewords = not catalogue.is_replay and any(variant.rewrite for variant in variants.values())
-    in_turn = [
-        one
-        for is_spare in (False, True)
-        for one in shuffled([one for one in problems if (one in spare) == is_spare], config.seed)
-    ]
+    needed, last = [one for one in problems if one not in spare], [one for one in problems if one in spare]
+    in_turn = shuffled(needed, config.seed) + shuffled(last, config.seed)
     # A goal is pursued by replaying every strategy beside the baseline, which takes a whole table.
     if settings.scheme == "advantage" and (settings.max_calls or not (catalogue.is_replay or config.has_goal)):
         outcomes = labeller.try_as_needed(in_turn, settings.max_calls)
@@ -74,9 +66,7 @@ def _gather(runtime: Runtime, catalogue: Catalogue, problems: Sequence[Problem],
             runtime.stages.run(runtime.models.free_all_but(*catalogue.responder.models.values()))
         outcomes = labeller.try_all("label", problems, names)
     if not outcomes.trials().any():
-        raise UserError(
-            "No attempt on data.train was graded, so there is nothing to label. The warnings above say why."
-        )
+        raise UserError("No attempt on data.train was graded, so there is nothing to label. The warnings say why.")
     return outcomes
 
 

@@ -1,22 +1,22 @@
-"""Writes result files whole or not at all, and keeps what they replace."""
+"""Puts results out: tables on the terminal, and files that are written whole and keep what they replace."""
 
 import filecmp
 import io
 import json
-import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
-from configs.errors import UserError
-from configs.secrets import masked
+from rich.console import Console
+from rich.table import Column, Table
 
-log = logging.getLogger("parasolve")
+from configs import UserError, log, masked, printable
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,15 @@ def write_rows(path: Path, rows: Iterable[dict[str, Any]], *, keep_previous: boo
 def write_json(path: Path, content: dict[str, Any], *, keep_previous: bool = True) -> None:
     with output_file(path, keep_previous=keep_previous) as file:
         file.write(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column is set to the left, and the others to the right."""
+    table = Table(*(Column(heading, justify="right", overflow="fold") for heading in headings), box=None)
+    table.columns[0].justify = "left"
+    for cells in rows:
+        table.add_row(*map(printable, cells))
+    Console(width=None if sys.stdout.isatty() else 200, markup=False, highlight=False, emoji=False).print(table)
 
 
 def check_format(where: object, found: Any, newest: int) -> None:

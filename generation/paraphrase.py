@@ -1,10 +1,9 @@
 """Paraphrases each problem of data.train for every variant that rewords, and writes out_dir/paraphrases.jsonl."""
 
-from configs.command import run_command
-from configs.schema import Config
-from generation.paraphrasing.stage import paraphrase_all, save_paraphrases
+from configs import Config, run_command
+from generation.paraphrasing.paraphraser import paraphrase_all, save_paraphrases
 from generation.planning import to_paraphrase
-from generation.problems.parts import load_part
+from generation.problems import load_part
 from generation.runtime import Runtime
 
 KEYS = ["data.train", "out_dir", "variants", "verify", "dry_run", "paraphraser"]

@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from configs.roles import Role
+from configs import Role
+from generation.llm import LanguageModel
 from generation.llm.gpus.needs import ENCODERS, Need
-from generation.llm.model import LanguageModel
 from generation.runtime import Runtime
-from generation.strategies.catalogue import Catalogue, lora_role
-from generation.strategies.methods import METHODS
-from generation.strategies.names import Name
-from generation.strategies.responder import LiveResponder
+from generation.strategies import METHODS, Catalogue, LiveResponder, Name
+from generation.strategies.catalogue import lora_role
 
 Groups = Sequence[Sequence[Need]]
 

@@ -9,20 +9,16 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import NoReturn
 
-from configs.command import printable, run_command
-from configs.schema import Config
+from configs import Config, printable, run_command
 from generation.exports.adopting import with_export_task
-from generation.llm.cache import Cache
-from generation.llm.chat import Message, Reply
-from generation.logs.attempt_log import AttemptLog, Recorded, read_attempts
+from generation.llm import Cache, Message
+from generation.logs.attempt_log import AttemptLog, read_attempts
+from generation.logs.recorded import Recorded
 from generation.paraphrasing.prompts import paraphrase_prompt
-from generation.problems.loading import read_part, reading_once
-from generation.problems.problem import Problem
-from generation.problems.sources import Part
-from generation.tasks.answers import AnswerReader
-from generation.tasks.checker import AnswerChecker
-from generation.tasks.judge import CannotTell
-from generation.tasks.task import Task
+from generation.problems import Part, Problem, reading_once
+from generation.problems.loading import read_part
+from generation.strategies.responder import replayed
+from generation.tasks import AnswerChecker, AnswerReader, CannotTell, Task
 
 DEFAULTS = ["config="]
 KEYS = ["data", "preview_problems", "prompt", "variants", "columns"]
@@ -63,12 +59,8 @@ async def _show_variants(attempts: AttemptLog, problems: list[Problem], checker:
 async def _verdict(checker: AnswerChecker, problem: Problem | None, one: Recorded) -> bool | None:
     if one.correct is not None or one.is_unknown or problem is None:
         return one.correct
-    reply = Reply(one.reply or one.prediction or "", "stop", 0, 0)
-    answer = (
-        checker.read(problem, reply) if one.prediction is None else checker.reader.read_bare(problem, one.prediction)
-    )
     with suppress(CannotTell):
-        return await checker.grade(problem, reply, answer)
+        return await checker.grade(problem, *replayed(checker, problem, one))
     return None
 
 

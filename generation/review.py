@@ -4,21 +4,17 @@ The first run writes out_dir/review.csv: the failures, and a sample of the passe
 technique (yes or no), or rewrite. The next run applies them, and prints how often the judge agreed.
 """
 
-import logging
 import random
 from collections.abc import Sequence
 from typing import Any
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, log, run_command
 from generation.outputs import json_line
+from generation.paraphrasing.paraphraser import paraphrase_all, save_paraphrases
 from generation.paraphrasing.reviews import Review, read_reviews, review_path, write_review_sheet
-from generation.paraphrasing.stage import paraphrase_all, save_paraphrases
 from generation.planning import to_paraphrase
-from generation.problems.parts import load_part
+from generation.problems import load_part
 from generation.runtime import Runtime
-
-log = logging.getLogger("parasolve")
 
 KEYS = ["data.train", "out_dir", "verify", "paraphraser"]
 

@@ -1,39 +1,32 @@
 """Builds, from a Config, the parts that a run shares. Everything below it takes only the parts that it uses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, replace
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from configs.errors import UserError
+from configs import Config, Role, UserError
 from configs.loading import changed_role
-from configs.roles import DEFAULT_PARAPHRASER, Role, check_role
-from configs.schema import ROLES, Config
+from configs.roles import DEFAULT_PARAPHRASER, check_role
+from configs.schema import ROLES
 from configs.secrets import remember_keys
 from generation.exports.record import public_name, read_recommendation
-from generation.llm.chat import Usage
+from generation.llm import LanguageModel, Models, Stages
 from generation.llm.costs.dry_run import print_estimate
-from generation.llm.model import UNKNOWN_SERVER, LanguageModel
-from generation.llm.models import Models
-from generation.llm.stages import Stages
+from generation.llm.model import UNKNOWN_SERVER
 from generation.logs.attempt_log import read_attempts
 from generation.outputs import OutputFolder
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.paraphrasing.reviews import review_path
 from generation.paraphrasing.supplied import supplied_paraphrases
-from generation.problems.parts import Splits
-from generation.problems.problem import Problem
+from generation.problems import Problem, Splits
 from generation.sample.bundled import bundled_paraphrases, bundled_replies
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.recorded import RecordedResponder
-from generation.strategies.responder import LiveResponder
+from generation.strategies import Catalogue, LiveResponder, Trials
+from generation.strategies.responder import RecordedResponder, Responder
 from generation.strategies.trained import TrainedModels
-from generation.strategies.trials import Trials
-from generation.tasks.answers import AnswerReader
-from generation.tasks.checker import AnswerChecker
-from generation.tasks.task import Task
-from generation.tasks.variants import ORIGINAL, Variants
+from generation.tasks import ORIGINAL, AnswerChecker, AnswerReader, Task, Variants
 
 
 class Runtime:
@@ -49,10 +42,8 @@ class Runtime:
         self.task = Task.from_config(config, self.attempt_log.variants if self.attempt_log else None)
         _check_roles(config, self.task.variants)
         cache_dir = Path(config.cache_dir).expanduser() if config.serve.store or not serving else None
-        self.models = Models(
-            cache_dir, config.out_path, config.budget, config.seed, config.dry_run, serving, bundled_replies
-        )
-        self.models.check_memory, self.models.fresh = config.check_memory, config.fresh
+        options = {key: getattr(config, key) for key in ("budget", "seed", "dry_run", "check_memory", "fresh")}
+        self.models = Models(cache_dir, config.out_path, serving=serving, bundled_replies=bundled_replies, **options)
         roles = (config.solver, config.paraphraser, *config.solvers)
         self.stages = Stages(self.models, max(role.concurrency for role in roles))
         self.sampled_step = 1  # a large dry run counts the calls for one problem in so many
@@ -62,7 +53,7 @@ class Runtime:
     def checker(self) -> AnswerChecker:
         reader = AnswerReader(self.task.grading, self.models.cache)
         checker = AnswerChecker(reader, lambda: self.models.get("verifier", self.config.verifier))
-        self.stages.after_each.append(checker.warn)
+        self.models.meter.after_stage.append(checker.warn)
         return checker
 
     @cached_property
@@ -86,13 +77,14 @@ class Runtime:
         reviews = review_path(config.verify.reviews, config.out_path)
         supplied = supplied_paraphrases(variants, reviews, config.data.paraphrases, bundled)
         paraphraser = Paraphraser(variants, writer, judge, config.verify.regenerations, supplied, not self.long_lived)
-        self.stages.after_each.append(paraphraser.warn)
+        self.models.meter.after_stage.append(paraphraser.warn)
         return paraphraser
 
     def catalogue(self, solver: Role | None = None, solver_name: str = "", **exports: Any) -> Catalogue:
         """The strategies for a solver. `exports` take the place of the settings' own, as in selector=FOLDER."""
-        config, role = self.config, solver or self.config.solver
-        responder: LiveResponder | RecordedResponder
+        config = copy(self.config)
+        config.solver = role = solver or config.solver
+        responder: Responder
         variants, reference = self.task.variants, config.data.reference
         if reference and reference != ORIGINAL:
             reference = variants.find(reference, "data.reference")
@@ -106,30 +98,16 @@ class Runtime:
             changes |= {name: one.solver for name, one in variants.items() if one.solver}
             roles = {name: variant_role(role, name, changes.get(name, {})) for name in (ORIGINAL, *variants)}
             responder = RecordedResponder(self.attempt_log, self.checker, roles, reference)
-            solver_name = solver_name or public_name(
-                role.model if "solver.model" in config.given else self.attempt_log.name
-            )
+            model = role.model if "solver.model" in config.given else self.attempt_log.name
             trials = config.labels.trials if "labels.trials" in config.given else self.attempt_log.most_samples
         else:
             responder = LiveResponder(self.task, self._variant_models(role), paraphraser, self.checker, reference)
-            trials = config.labels.trials
+            model, trials = role.model, config.labels.trials
         sources = {kind: getattr(config, kind) for kind in ("selector", "rewriter", "lora")} | exports
         trained = TrainedModels(sources, exports.get("retrievers", config.retrievers), self.models)
-        catalogue = Catalogue(
-            *(
-                self.task,
-                responder,
-                self.checker,
-                paraphraser,
-                trained,
-                Trials(responder, self.checker, trials, reference),
-            ),
-            solver_name=solver_name or public_name(role.model),
-            n=config.given_n,
-            fixed_types=config.fixed_types,
-            seed=config.seed,
-            stored=read_recommendation(config.recommendation) if config.recommendation else None,
-        )
+        stored = read_recommendation(config.recommendation) if config.recommendation else None
+        solver_name = solver_name or public_name(model)
+        catalogue = Catalogue(config, self.task, Trials(responder, trials), paraphraser, trained, solver_name, stored)
         if config.other_selector:
             second = replace(trained, sources=sources | {"selector": config.other_selector})
             catalogue.other = replace(catalogue, trained=second)
@@ -145,9 +123,7 @@ class Runtime:
         return list(problems)
 
     def accept_parts(self, parts: Splits) -> Splits:
-        return Splits(
-            *(self.accept(problems, f"data.{part}") if problems else [] for part, problems in parts._asdict().items())
-        )
+        return Splits(*(self.accept(own, f"data.{part}") if own else [] for part, own in parts._asdict().items()))
 
     @property
     def estimated_dollars(self) -> float:
@@ -164,16 +140,7 @@ class Runtime:
     def __exit__(self, error_type: type | None, *_: object) -> None:
         self.close()
         if self.config.dry_run and error_type is None:
-            for tally in self.models.meter.tallies.values():
-                usage = Usage(*(self.sampled_step * figure for figure in astuple(tally.usage)))
-                tally.calls, tally.hits, tally.usage = (
-                    self.sampled_step * tally.calls,
-                    self.sampled_step * tally.hits,
-                    usage,
-                )
-            print_estimate(self.models.meter)
-            if self.sampled_step > 1:
-                print(f"The run is large, so these counts are scaled up from one problem in {self.sampled_step}.")
+            print_estimate(self.models.meter, self.sampled_step)
 
     def _variant_models(self, role: Role) -> dict[str, LanguageModel]:
         models = {ORIGINAL: self._solver_model(role)}
@@ -184,11 +151,7 @@ class Runtime:
 
     def _solver_model(self, role: Role) -> LanguageModel:
         """Roles that differ only in sampling share one model, and so one limit of concurrency."""
-        sampling: dict[str, Any] = {
-            "temperature": role.temperature,
-            "max_tokens": role.max_tokens,
-            "extra_body": role.extra_body,
-        }
+        sampling = {key: getattr(role, key) for key in ("temperature", "max_tokens", "extra_body")}
         if repr(role) not in self._solvers:
             alike = (model for model in self._solvers.values() if replace(model.role, **sampling) == role)
             shared = next(alike, None)
@@ -216,7 +179,5 @@ def _check_roles(config: Config, variants: Variants) -> None:
     roles += [variant_role(config.solver, name, one.solver) for name, one in variants.items() if one.solver]
     remember_keys(roles)
     if config.budget.dollars is not None and not any(role.is_priced for role in roles):
-        raise UserError(
-            "budget.dollars would stop nothing, since no model has a price. Set input_price and output_price "
-            "for the solver or paraphraser, or use budget.calls."
-        )
+        fix = "Set input_price and output_price for the solver or paraphraser, or use budget.calls."
+        raise UserError(f"budget.dollars would stop nothing, since no model has a price. {fix}")

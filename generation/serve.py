@@ -5,9 +5,7 @@ With selector= or rewriter=, the prompt, variants and models that you do not nam
 
 from contextlib import suppress
 
-from configs.command import run_command
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, run_command
 
 DEFAULTS = ["config="]
 KEYS = ["selector", "rewriter", "strategy", "serve", "columns", "solver"]

@@ -5,18 +5,13 @@ With selector= or rewriter=, the prompt, variants and models that you do not nam
 
 from dataclasses import replace
 
-from configs.command import printable, run_command
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, printable, run_command
 from generation.exports.adopting import as_measured, file_settings
 from generation.outputs import json_line
 from generation.planning import to_run
-from generation.problems.loading import typed_problem
-from generation.problems.parts import load_part
-from generation.problems.problem import Problem
+from generation.problems import load_part, typed_problem
 from generation.runtime import Runtime
-from generation.strategies.attempt import Attempt
-from generation.strategies.batch import attempt_all
+from generation.strategies import Attempt, attempt_all
 
 DEFAULTS = ["config="]
 KEYS = ["problem", "data.test", "selector", "rewriter", "recommendation", "strategy", "columns", "solver"]
@@ -40,16 +35,12 @@ def main(config: Config) -> None:
     if config.dry_run:
         return
     for [attempt] in attempts:
-        as_row = config.problem is None
-        print(
-            json_line({"id": attempt.problem.id, **_question(attempt.problem), **attempt.row()})
-            if as_row
-            else printable(_in_words(attempt))
-        )
-
-
-def _question(problem: Problem) -> dict[str, object]:
-    return {"problem": problem.text, **({"choices": problem.choices} if problem.choices else {})}
+        if config.problem is None:
+            problem = attempt.problem
+            choices = {"choices": problem.choices} if problem.choices else {}
+            print(json_line({"id": problem.id, "problem": problem.text, **choices, **attempt.row()}))
+        else:
+            print(printable(_in_words(attempt)))
 
 
 def _in_words(attempt: Attempt) -> str:

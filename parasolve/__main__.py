@@ -5,7 +5,7 @@ import importlib
 import sys
 from importlib.metadata import version
 
-from configs.command import printable, run_command
+from configs import printable, run_command
 
 # For each command, its module and what it is for.
 COMMANDS = {

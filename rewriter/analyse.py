@@ -11,19 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 from generation.exports.adopting import with_export_task
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, Expected, user_turn
+from generation.llm import CallFailed, Expected, user_turn
 from generation.llm.gpus.needs import Need
 from generation.outputs import json_line, write_json
 from generation.planning import to_find_wordings, to_run
-from generation.problems.parts import load_part
+from generation.problems import load_part
 from generation.runtime import Runtime
-from generation.strategies.batch import attempt_all
-from generation.strategies.names import Name
-from generation.tasks.variants import read_variants
+from generation.strategies import Name, attempt_all
+from generation.tasks import read_variants
 from rewriter.pairs import GREEDY_TARGET
 from rewriter.wordings import meaning_filter, try_wordings
 
@@ -49,9 +47,7 @@ def type_distribution(runtime: Runtime, changes: Sequence[tuple[str, str]]) -> d
     async def name_type(change: tuple[str, str]) -> str:
         if change[0] == change[1]:
             return "unchanged"
-        prompt = (
-            f"Before: {change[0]}\nAfter: {change[1]}\n\nWhich change is the main one? Reply with its name.\n{MENU}"
-        )
+        prompt = "Before: {}\nAfter: {}\n\nWhich change is the main one? Reply with its name.\n".format(*change) + MENU
         try:
             reply = await labeller.reply([user_turn(prompt)], expected=Expected(5))
         except CallFailed:
@@ -78,9 +74,8 @@ def main(config: Config) -> None:
         testing = to_run(runtime, catalogue, [Name("rewriter")])
         runtime.models.expect(*testing, *to_find_wordings(runtime), [Need("verifier", config.verifier)])
         meaning = meaning_filter(runtime)
-        before, after = (
-            [runs[0] for runs in made] for made in attempt_all(runtime.stages, "test", strategies, problems, 1)
-        )
+        made = attempt_all(runtime.stages, "test", strategies, problems, 1)
+        before, after = ([runs[0] for runs in own] for own in made)
         # The model's preference: the paraphrases that mend a question which it failed.
         failed = [attempt.problem for attempt in before if attempt.correct is False]
         mending = [one for own in try_wordings(runtime, failed) for one in own[1:] if one.preferred]

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from callbacks.training.data import BucketedData
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError
 from generation.llm.local.pretrained import IGNORED, pad_right
-from generation.problems.problem import Problem, fingerprint
+from generation.problems import Problem, fingerprint
 from generation.strategies.rewriting import can_read
 from rewriter.pairs import Pair
 
@@ -43,22 +42,16 @@ class RewriterData(BucketedData):
             )
         held_out = set(random.Random(self.config.seed).sample(questions, count))
         # Where a pair does not say what its question was, any of its wordings may be that.
-        questions_used = {
-            text for pair in pairs for text in ([pair.problem] if pair.problem else [pair.source, pair.target])
-        }
-        self.trained_on = sorted({fingerprint(text) for text in questions_used})
+        wordings = ([pair.problem] if pair.problem else [pair.source, pair.target] for pair in pairs)
+        self.trained_on = sorted({fingerprint(text) for own in wordings for text in own})
         self.train = self._examples([pair for pair in pairs if pair.id not in held_out])
         self.val = self._examples([pair for pair in pairs if pair.id in held_out]) or [
             Example(one.id, one.text, self.tokenise([one.text])[0], []) for one in self.val_problems
         ]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
-        return {
-            "ids": [example.id for example in examples],
-            "texts": [example.text for example in examples],
-            "inputs": pad_right([example.tokens for example in examples], self.tokenizer.pad_token_id),
-            "labels": pad_right([example.target for example in examples], IGNORED)["input_ids"],
-        }
+        labels = pad_right([example.target for example in examples], IGNORED)["input_ids"]
+        return super().collate(examples) | {"texts": [example.text for example in examples], "labels": labels}
 
     def _examples(self, pairs: Sequence[Pair]) -> list[Example]:
         sources = self.tokenise([pair.source for pair in pairs])

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from callbacks.training.run import Training
 from generation.exports.record import ExportRecord
 from generation.paraphrasing.paraphrase import Paraphrase
-from generation.problems.parts import Splits
-from generation.problems.problem import Problem
-from generation.strategies.names import Name
-from generation.strategies.trained import KnownRewrites
+from generation.problems import Problem, Splits
+from generation.strategies import KnownRewrites, Name
 
 
 def made_up_rewrites(problems: Sequence[Problem], number: int) -> dict[str, Paraphrase]:

@@ -6,13 +6,12 @@ from, where solver.model is only a server's name for them.
 
 from dataclasses import asdict
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 from generation.llm.gpus.needs import Need
 from generation.planning import to_answer, to_grade
-from generation.problems.parts import Splits
+from generation.problems import Splits
+from generation.strategies import Name
 from generation.strategies.catalogue import lora_role
-from generation.strategies.names import Name
 from rewriter.pairs import GREEDY_TARGET
 
 DEFAULTS = [*GREEDY_TARGET, "optim.lr=1e-4", "trainer.max_epochs=3"]
@@ -40,7 +39,7 @@ def main(config: Config) -> None:
         test = [to_answer(training.runtime), [tuned, *to_grade(training.runtime)]]
         training.expect(parts, name, test=test, adapters_only=True)
         module = training.new_module(AdapterModule, name, parts, **asdict(config.adapter))
-        best = training.fit(module, AdapterData(config, module.tokenizer, checked), [])
+        best = training.fit(module, AdapterData(config, module.tokenizer, checked))
         if best is not None:
             training.finish(best, [Name("original"), Name("lora")], parts, lora=str(training.folder.export))
 

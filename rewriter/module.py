@@ -1,8 +1,10 @@
-"""The rewriter's LightningModule: a sequence-to-sequence model, FLAN-T5 as a rule."""
+"""The rewriter's LightningModule: a sequence-to-sequence model, FLAN-T5 as a rule, that can read and write LaTeX."""
 
+import json
 from typing import Any
 
 import torch
+from tokenizers import Tokenizer
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from callbacks.training.module import ExportableModule, token_losses
@@ -10,13 +12,15 @@ from callbacks.training.ranks import gather_by_id
 from generation.llm.local.pretrained import load_pretrained
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.strategies.rewriting import checked_rewrite, token_limit
-from rewriter.vocabulary import add_missing_characters
 
 DEFAULT_REWRITER = "google/flan-t5-base"
+# The most needed first. FLAN-T5 has 28 embedding rows that no token uses.
+MISSING = "{}\\^<~`≤≥π√−×÷≠∞θαβ∠±·íñúōãø"
+RARE = -14.0  # the log-probability of the rarest pieces
 
 
 class RewriterModule(ExportableModule):
-    kind = "rewriter"
+    kind, float16_safe = "rewriter", False
 
     def __init__(
         self, name: str = DEFAULT_REWRITER, *, lr: float = 1e-4, weight_decay: float = 0.01, max_length: int = 512
@@ -52,3 +56,19 @@ class RewriterModule(ExportableModule):
     def validation_picks(self) -> dict[str, Paraphrase]:
         rewrites, self._rewrites = gather_by_id(self._rewrites), {}
         return rewrites
+
+
+def add_missing_characters(tokenizer: Any, rows: int) -> list[int]:
+    """Teaches the tokenizer the characters that LaTeX needs, and gives their ids.
+
+    They go straight into the Unigram vocabulary, since `add_tokens` would put spaces around them, and only
+    into spare rows, since resizing the embeddings overwrites FLAN-T5's output head.
+    """
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    pieces = state["model"].get("vocab")
+    if state["model"]["type"] != "Unigram" or len(tokenizer) != len(pieces):
+        return []
+    known, first = {piece for piece, _ in pieces}, len(pieces)
+    pieces += [[character, RARE] for character in MISSING if character not in known][: max(0, rows - first)]
+    tokenizer.backend_tokenizer.model = Tokenizer.from_str(json.dumps(state)).model
+    return list(range(first, len(pieces)))

@@ -1,6 +1,5 @@
 """Builds PEARL's training set from data.train, and writes out_dir/pairs.jsonl and wordings.jsonl."""
 
-import logging
 import random
 import re
 import unicodedata
@@ -9,18 +8,12 @@ from itertools import cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from configs.command import run_command
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log, run_command
 from generation.outputs import check_format
 from generation.paraphrasing.paraphrase import count_faults
-from generation.problems.parts import load_parts
-from generation.problems.problem import Kind, Problem
-from generation.problems.tables import read_rows
+from generation.problems import Kind, Problem, load_parts, read_rows
 from generation.runtime import Runtime
 from rewriter.wordings import Wording, try_wordings
-
-log = logging.getLogger("parasolve")
 
 FORMAT = 1
 GREEDY_TARGET = ["solver.temperature=0", "solver.max_tokens=256", "runs=1"]
@@ -89,9 +82,7 @@ def kind_of_pairs(pairs: Sequence[Pair]) -> str:
     """The kind that the file names. Without one, questions are mathematics if most hold two numbers or a formula."""
     if named := next((pair.kind for pair in pairs if pair.kind in get_args(Kind)), None):
         return named
-    is_maths = [
-        len(re.findall(r"\d+", pair.target)) > 1 or bool(re.search(r"[\\=^]|\$.+\$", pair.target)) for pair in pairs
-    ]
+    is_maths = [bool(re.search(r"(?s:\d\D+\d)|[\\=^]|\$.+\$", pair.target)) for pair in pairs]
     return "math" if 2 * sum(is_maths) > len(is_maths) else "qa"
 
 

@@ -3,11 +3,10 @@
 To use it, set retrievers.NAME to the export, and ask for the strategy NAME or NAME+rewriter.
 """
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 from generation.llm.gpus.needs import ENCODERS
 from generation.planning import to_answer
-from generation.strategies.names import Name
+from generation.strategies import Name
 from rewriter.comparisons.candidates import Contrast, find_contrasts
 from rewriter.pairs import GREEDY_TARGET
 
@@ -36,7 +35,7 @@ def main(config: Config) -> None:
         training.expect(parts, model, before=[to_answer(runtime, "scorer"), [ENCODERS]], test=[to_answer(runtime)])
         module = training.new_module(RetrieverModule, model, parts)
         module.record.n = config.retrieval.examples
-        best = training.fit(module, RetrieverData(config, module.tokenizer, contrasts), [])
+        best = training.fit(module, RetrieverData(config, module.tokenizer, contrasts))
         if best is not None:
             best.pool, best.pool_device = parts.train, runtime.models.encoder_device
             name = config.retrieval.recipe

@@ -3,24 +3,15 @@
 Run it again to resume. The export is out_dir/export.
 """
 
-import logging
 from collections.abc import Mapping
 
-from configs.command import run_command
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log, run_command
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.planning import to_answer, to_find_wordings, to_rewrite
-from generation.problems.parts import Splits, hold_out
-from generation.problems.problem import fingerprint
-from generation.problems.sources import Part
+from generation.problems import Part, Splits, fingerprint, hold_out
 from generation.runtime import Runtime
-from generation.strategies.names import Name
-from generation.strategies.strategy import Strategy
-from generation.strategies.trained import KnownRewrites
+from generation.strategies import KnownRewrites, Name, Strategy
 from rewriter.pairs import GREEDY_TARGET, Pair, build_pairs, kind_of_pairs, read_pairs
-
-log = logging.getLogger("parasolve")
 
 DEFAULTS = [*GREEDY_TARGET, "optim.lr=1e-4", "optim.batch_size=32", "trainer.max_epochs=3"]
 KEYS = ["data.train", "data.val", "data.test", "data.pairs", "out_dir", "dry_run", "pairs", "model", "optim", "solver"]
@@ -67,7 +58,7 @@ def main(config: Config) -> None:
         if config.data.pairs and config.data.kind == "auto" and not has_problems:
             module.record.task = kind_of_pairs(read_pairs(config.data.pairs))
         data = RewriterData(config, module.tokenizer, pairs, parts.val)
-        best = training.fit(module, data, validation, float16_safe=False)
+        best = training.fit(module, data, validation)
         if best is not None:
             training.finish(best, TESTED, parts, rewriter=str(training.folder.export))
 

@@ -2,22 +2,53 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from configs.errors import UserError
+from configs import Config, Role, UserError
 from configs.schema import Pairs
-from generation.paraphrasing.leaks import leaks_answer
-from generation.paraphrasing.paraphrase import Paraphrase
+from generation.llm import Message, user_turn
+from generation.paraphrasing.paraphrase import Paraphrase, leaks_answer
+from generation.paraphrasing.paraphraser import Paraphraser
+from generation.paraphrasing.prompts import paraphrase_prompt
 from generation.planning import to_find_wordings
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.runtime import Runtime
-from generation.strategies.attempt import Plan, Question
-from generation.tasks.variants import ORIGINAL, Variants
-from rewriter.filters import MeaningFilter
-from rewriter.paraphrasing import UNTYPED, pearl_paraphraser
+from generation.strategies import Plan, Question
+from generation.tasks import ORIGINAL, Variant, Variants, read_variants
 
 UNTYPED_PARAPHRASES = 20  # as many as PEARL has types
+# Each filter's usual model and threshold. BLEURT's threshold is PEARL's. The other is measured by benchmarks/filter.py.
+FILTERS = {"bleurt": ("Elron/bleurt-base-512", 0.4), "embedding": ("sentence-transformers/all-MiniLM-L6-v2", 0.75)}
+UNTYPED = "untyped"
+
+
+class MeaningFilter:
+    """Scores how well a paraphrase keeps its question's meaning."""
+
+    def __init__(self, settings: Pairs, device: Callable[[], str | None] | None = None) -> None:
+        from transformers import AutoModel, AutoModelForSequenceClassification
+
+        from generation.llm.local.encoding import Encoder
+
+        model, threshold = FILTERS[settings.filter]
+        self._bleurt = settings.filter == "bleurt"
+        self.threshold = threshold if settings.threshold is None else settings.threshold
+        loader = AutoModelForSequenceClassification if self._bleurt else AutoModel
+        try:
+            self._encoder = Encoder(settings.filter_model or model, loader, device)
+        except UserError as error:
+            raise UserError(f"{error} Set pairs.filter_model, or choose another pairs.filter.") from None
+
+    def scores(self, originals: Sequence[str], paraphrases: Sequence[str]) -> list[float]:
+        if not originals:
+            return []
+        if self._bleurt:
+            return self._encoder.logits(originals, paraphrases)[:, 0].tolist()  # the reference goes first
+        rows = {text: row for row, text in enumerate(dict.fromkeys([*originals, *paraphrases]))}
+        vectors = self._encoder.embeddings(list(rows))
+        before, after = (vectors[[rows[text] for text in texts]] for texts in (originals, paraphrases))
+        return (before * after).sum(1).tolist()
 
 
 @dataclass
@@ -85,3 +116,41 @@ def _wordings(problem: Problem, paraphrases: Sequence[Paraphrase]) -> list[Wordi
         if not fault:
             seen.add(one.text)
     return wordings
+
+
+def pearl_variants(config: Config) -> Variants:
+    """The user's own variants that reword, or else those that `pairs.types` names."""
+    if "variants" in config.given:
+        if not (own := [variant for variant in read_variants(config.variants).values() if variant.is_rewording]):
+            raise UserError("A rewriter learns from rewordings, and no variant has only a `rewrite` instruction.")
+        return Variants(own)
+    if config.pairs.types != "none":
+        return read_variants(config.pairs.types)
+    example = read_variants("pearl")["semantic"]
+    return Variants([replace(example, name=UNTYPED, title="Any", category="", rewrite="say it in other words")])
+
+
+def pearl_paraphraser(runtime: Runtime) -> Paraphraser:
+    config = runtime.config
+    paraphraser = runtime.paraphraser_for(pearl_variants(config))
+    if config.pairs.types != "han" or "variants" in config.given:
+        paraphraser.prompt = editor_prompt if _is_editor(config.paraphraser) else chat_prompt
+    return paraphraser
+
+
+def chat_prompt(text: str, variant: Variant, earlier: Sequence[str]) -> list[Message]:
+    """Leaves the earlier wordings out, since avoiding them would steer the untyped ablation too."""
+    return paraphrase_prompt(text, variant, [])
+
+
+def editor_prompt(text: str, variant: Variant, earlier: Sequence[str]) -> list[Message]:
+    """Editors such as CoEdIT take one line: the task, a colon and the text."""
+    return [user_turn(f"Paraphrase this, and {variant.rewrite.rstrip('.')}: {text}")]
+
+
+def _is_editor(role: Role) -> bool:
+    if role.backend != "transformers":
+        return "coedit" in role.model.lower()
+    from generation.llm.local.pretrained import load_config
+
+    return load_config(role.model).is_encoder_decoder

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from configs.errors import UserError
+from configs import UserError
 from configs.loading import as_arguments
 from evaluation import api
 from evaluation.api import ResultsDict, Solution, Table, checked, source_of_table
 from generation.exports.adopting import file_settings
-from generation.problems.loading import load_part
-from generation.tasks.variants import read_variants
+from generation.problems import load_part
+from generation.tasks import read_variants
 from selector.train import DEFAULTS
 
 if TYPE_CHECKING:

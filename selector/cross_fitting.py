@@ -6,17 +6,15 @@ The ranking and the policies are chosen again for each fold too, so nothing that
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from configs.errors import UserError
+from configs import UserError
 from evaluation.experiment import Experiment
 from evaluation.measurement import Measurement, pooled
 from generation.exports.record import ExportRecord, public_name
 from generation.outcomes.table import Array, Outcomes
-from generation.problems.parts import overlapping
-from generation.problems.problem import Problem
+from generation.problems import Problem, overlapping
 from generation.runtime import Runtime
 from generation.selectors.base import FOLDS, Selector, folds_of
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import Name
+from generation.strategies import Catalogue, Name
 from selector.validation import held_out_scores, known_scores
 
 NOTE = (

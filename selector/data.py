@@ -1,6 +1,5 @@
 """The selector's DataModule."""
 
-import logging
 import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -13,21 +12,17 @@ from torch.utils.data import DataLoader
 
 from callbacks.training.data import BucketedData
 from callbacks.training.ranks import on_rank_zero
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log
 from configs.settings import check_values
 from generation.exports.describing import describe_run
-from generation.exports.record import ExportRecord
+from generation.exports.record import ExportRecord, count_used
 from generation.labelling.files import label_rows, labelled_task, read_labels
-from generation.llm.local.pretrained import pad_right
 from generation.outcomes.labels import make_labels, rank_variants
 from generation.outcomes.table import Array, Outcomes
+from generation.problems import Problem
 from generation.problems.parts import split_off
-from generation.problems.problem import Problem
 from generation.strategies.catalogue import number_of_picks
-from generation.tasks.task import Task
-
-log = logging.getLogger("parasolve")
+from generation.tasks import Task
 
 
 class Example(NamedTuple):
@@ -84,12 +79,14 @@ class SelectorData(BucketedData):
         labels = make_labels(prepared, config.labels.scheme, record.n)
         rows = np.flatnonzero(np.isfinite(labels.targets).any(axis=1)).tolist()
         random.Random(config.seed).shuffle(rows)
-        seen_before = record.trained_problems
-        rows.sort(key=lambda row: (problems[row] not in self._first, seen_before.count_among([problems[row]])))
+        seen_before = frozenset(record.trained_on)
+        rows.sort(key=lambda row: (problems[row] not in self._first, count_used([problems[row]], seen_before)))
         is_needed = not self.val_problems or config.labels.scheme == "advantage"
         count = max(len(self._first), self.held_out_count(len(rows), needed=is_needed))
-        self.held_out, trained = split_off(rows, count, problems.__getitem__)
-        tested, trained = split_off(trained, count * self._has_test, problems.__getitem__)
+        held_out, others = split_off([problems[row] for row in rows], count)
+        row_of = {id(problem): row for row, problem in enumerate(problems)}
+        parts = (held_out, *split_off(others, count * self._has_test))
+        self.held_out, tested, trained = ([row_of[id(problem)] for problem in part] for part in parts)
         if not trained:
             raise UserError(f"Only {len(rows)} problems have usable labels, which is too few to train on.")
         # The held-out labels count too: they rank the variants, and tune the policies.
@@ -98,10 +95,9 @@ class SelectorData(BucketedData):
         self._all = list(map(Example, (problem.id for problem in problems), tokens, labels.targets, labels.helpful))
         unknown = np.full(len(self.variants), np.nan)
         pairs = zip(self.val_problems, tokens[len(problems) :], strict=True)
-        self.train, self.val, self.test = (
-            [self._all[row] for row in part] for part in (trained, self.held_out, tested)
-        )
-        self.val = [*self.val, *(Example(problem.id, own, unknown, unknown > 0) for problem, own in pairs)]
+        self.train, self.test = [self._all[row] for row in trained], [self._all[row] for row in tested]
+        unlabelled = [Example(problem.id, own, unknown, unknown > 0) for problem, own in pairs]
+        self.val = [self._all[row] for row in self.held_out] + unlabelled
 
     def _describe(self, outcomes: Outcomes) -> None:
         config, record = self.config, self.record
@@ -127,9 +123,6 @@ class SelectorData(BucketedData):
         return DataLoader(self._all, batch_size=self.config.optim.batch_size, collate_fn=self.collate)  # type: ignore[arg-type]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
-        return {
-            "ids": [example.id for example in examples],
-            "inputs": pad_right([example.tokens for example in examples], self.tokenizer.pad_token_id),
-            "targets": torch.tensor(np.array([example.targets for example in examples]), dtype=torch.float32),
-            "helpful": torch.tensor(np.array([example.helpful for example in examples]), dtype=torch.float32),
-        }
+        targets = torch.tensor(np.array([example.targets for example in examples]), dtype=torch.float32)
+        helpful = torch.tensor(np.array([example.helpful for example in examples]), dtype=torch.float32)
+        return super().collate(examples) | {"targets": targets, "helpful": helpful}

@@ -3,16 +3,10 @@
 With selector=FOLDER, or an out_dir that has its export already, it only uploads, whatever kind of export that is.
 """
 
-import logging
 from pathlib import Path
 
-from configs.command import run_command
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log, run_command
 from generation.exports.record import export_folder
-
-log = logging.getLogger("parasolve")
-
 
 KEYS = ["out_dir", "checkpoint", "selector", "hub", "overwrite"]
 

@@ -13,14 +13,14 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from callbacks.training.module import ExportableModule
 from callbacks.training.ranks import gather_by_id
-from configs.errors import UserError
+from configs import UserError
 from evaluation.goals import Aim
 from generation.exports.record import public_name
 from generation.llm.local.pretrained import load_pretrained
 from generation.outcomes.table import filled
 from generation.selectors.base import load_selector
 from generation.selectors.network import NetworkSelector, earlier_selector, name_outputs
-from generation.tasks.variants import read_variants
+from generation.tasks import read_variants
 from selector.data import SelectorData
 from selector.pooling import pool_by_mean
 from selector.validation import held_out_scores, tune
@@ -115,9 +115,8 @@ class SelectorModule(ExportableModule):
             self._data, self.record, self._follows_data = data, data.described(self.record), False
         if stage == "fit" and self._has_rates:  # it starts as the fixed list
             new, self._new_outputs, head = self._new_outputs, [], self._head
-            head.bias.data[new] = (
-                torch.tensor(filled(data.outcomes.rates()).mean(axis=0)).logit(0.01).to(head.bias)[new]
-            )
+            usual = torch.tensor(filled(data.outcomes.rates()).mean(axis=0))
+            head.bias.data[new] = usual.logit(0.01).to(head.bias)[new]
             head.weight.data[new] = 0.0
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -157,9 +156,8 @@ class SelectorModule(ExportableModule):
 
     def validation_picks(self) -> dict[str, dict[str, float]]:
         """The scores for each unlabelled validation problem."""
-        rows = {
-            id: row[0].sigmoid() for (id, has_label), row in gather_by_id(self._seen["val"]).items() if not has_label
-        }
+        seen = gather_by_id(self._seen["val"])
+        rows = {id: row[0].sigmoid() for (id, has_label), row in seen.items() if not has_label}
         return {id: dict(zip(self.variants, scores.tolist(), strict=True)) for id, scores in rows.items()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

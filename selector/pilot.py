@@ -3,8 +3,7 @@
 It tries every variant twice on `pilot_problems` of data.train. The full run reuses those replies.
 """
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 from selector import train
 
 DEFAULTS = train.DEFAULTS

@@ -2,23 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from itertools import product
 
 import numpy as np
 
-from configs.command import printable
-from configs.schema import Config
-from evaluation import type_effects
+from configs import Config, printable
 from evaluation.budgeting import fit_to_budget
 from evaluation.statistics import ALPHA, Scores, holm, mean_of
-from generation.labelling.labeller import shuffled
+from evaluation.variant_effects import best_type_varies, types_differ, varies_by_subject
+from generation.labelling.labeller import Labeller, shuffled
 from generation.outputs import write_json
 from generation.planning import to_ask_variants
-from generation.problems.parts import Splits, load_parts
-from generation.problems.problem import Problem
+from generation.problems import Problem, Splits, load_parts
 from generation.runtime import Runtime
-from generation.strategies.attempt import Attempt
-from generation.tasks.variants import ORIGINAL
+from generation.strategies import Trials
+from generation.tasks import ORIGINAL
 from selector.training import check_run, count_calls, parts_needed
 
 FORMAT = 1
@@ -39,19 +36,13 @@ def run_pilot(config: Config) -> None:
         # A log costs nothing to read, so all of it is used unless a size is set.
         is_free = catalogue.is_replay and "pilot_problems" not in config.given
         sample = shuffled(parts.train, config.seed)[: None if is_free else config.pilot_problems]
-        names = catalogue.tried_alone
-
-        async def trial(job: tuple[Problem, str, int]) -> Attempt:
-            attempt = await catalogue.trials.attempt(*job)
-            attempt.drop_reply_texts()
-            return attempt
-
-        attempts = runtime.stages.map("pilot", trial, list(product(sample, names, range(TRIALS))))
+        names, labeller = catalogue.tried_alone, Labeller(runtime.stages, Trials(catalogue.responder, TRIALS), variants)
+        outcomes = labeller.try_all("pilot", sample, names)
     if config.dry_run:
         return
-    scores = np.array([attempt.correct for attempt in attempts], dtype=float).reshape(len(sample), len(names), TRIALS)
-    accuracy = {name: mean_of(scores[:, index]) for index, name in enumerate(names)}
-    p_values = _p_values(scores[:, [names.index(name) for name in variants]], sample)
+    scores = outcomes.cells["correct"]
+    accuracy = {name: mean_of(scores[:, outcomes.columns.index(name)]) for name in names}
+    p_values = _p_values(scores[:, : len(variants)], sample)
     findings = {"format": FORMAT, "problems": len(sample), "accuracy": accuracy, "p_values": p_values}
     write_json(config.out_path / "pilot.json", findings)
     tested = {name: p for name, p in p_values.items() if p is not None}
@@ -61,7 +52,7 @@ def run_pilot(config: Config) -> None:
         print("These figures are a replay of recorded attempts, and training on them makes no call.")
     else:
         print("\nThe full run, at most:")
-        _estimate_full_run(config, parts, attempts)
+        _estimate_full_run(config, parts, outcomes.cells["length"][np.isfinite(scores)].tolist())
     if unread := runtime.checker.unread_warning:
         print(printable(f"\n{unread}\nPut that right, and run the pilot again."))
         return
@@ -76,9 +67,9 @@ def _p_values(scores: Scores, sample: Sequence[Problem]) -> dict[str, float | No
     has_two_trials = not np.isnan(second).all()
     both = first if not has_two_trials else first + second
     return {
-        "types_differ": type_effects.types_differ(first, second),
-        "varies_by_problem": type_effects.best_type_varies(first, second) if has_two_trials else None,
-        "varies_by_subject": type_effects.varies_by_subject(both, subjects) if len(set(subjects)) > 1 else None,
+        "types_differ": types_differ(first, second),
+        "varies_by_problem": best_type_varies(first, second) if has_two_trials else None,
+        "varies_by_subject": varies_by_subject(both, subjects) if len(set(subjects)) > 1 else None,
     }
 
 
@@ -86,9 +77,8 @@ def _in_words(problems: int, accuracy: Mapping[str, float | None], p_values: Map
     known = {name: value for name, value in accuracy.items() if value is not None}
     ranked = sorted(known, key=lambda name: (name != ORIGINAL, -known[name]))
     lines = [f"Accuracy on {problems:,} problems: {', '.join(f'{name} {known[name]:.0%}' for name in ranked)}."]
-    lines += [
-        f"{QUESTIONS[name]} {'Yes' if p <= ALPHA else 'Not shown'} (p = {p:.3f})." for name, p in p_values.items()
-    ]
+    for name, p in p_values.items():
+        lines.append(f"{QUESTIONS[name]} {'Yes' if p <= ALPHA else 'Not shown'} (p = {p:.3f}).")
     lines.append(f"A yes needs p at most {ALPHA}. Each p already allows for the number of questions.")
     return "\n".join(lines).replace("p = 0.000", "p < 0.001")
 
@@ -108,15 +98,13 @@ def _advice(p_values: Mapping[str, float]) -> tuple[str, bool]:
 
 
 def _next_command(config: Config, is_worth_training: bool) -> str:
-    is_quick = (
-        is_worth_training and config.data.attempts and not any(one.startswith("config=") for one in config.arguments)
-    )
+    has_recipe = any(one.startswith("config=") for one in config.arguments)
+    is_quick = is_worth_training and config.data.attempts and not has_recipe
     command = "train config=quick" if is_quick else "train" if is_worth_training else "evaluate"
     return f"parasolve {command} {config.command_with(without='pilot_problems=')}"
 
 
-def _estimate_full_run(config: Config, parts: Splits, attempts: Sequence[Attempt]) -> None:
-    lengths = [reply.completion_tokens for attempt in attempts for reply in attempt.replies]
+def _estimate_full_run(config: Config, parts: Splits, lengths: Sequence[float]) -> None:
     dry = deepcopy(config)
     dry.dry_run = True
     with Runtime(dry) as runtime:

@@ -1,13 +1,11 @@
 """Ranks the variants for problem="...", or each problem of data.test, with selector=, and prints JSON Lines."""
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 from generation.outputs import json_line
-from generation.problems.loading import typed_problem
-from generation.problems.parts import load_part
+from generation.problems import load_part, typed_problem
 from generation.selectors.base import load_selector
+from generation.strategies import Policy
 from generation.strategies.context import best_types
-from generation.strategies.policy import Policy
 
 KEYS = ["selector", "problem", "data.test", "n"]
 

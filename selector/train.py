@@ -3,8 +3,7 @@
 Run it again to resume. The export is out_dir/export, and the report out_dir/report.html.
 """
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 
 DEFAULTS = ["trainer.max_epochs=50"]
 KEYS = ["data.train", "data.val", "data.test", "data.attempts", "out_dir", "dry_run", "overwrite", "variants", "prompt"]

@@ -1,6 +1,5 @@
 """The work of selector.train: label, fit, tune, test and publish, or count the calls that this would take."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,8 +8,7 @@ import numpy as np
 from lightning.pytorch.utilities import rank_zero_only
 
 from callbacks.training.run import Training
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log
 from evaluation.budgeting import fit_to_budget
 from evaluation.card import write_export
 from evaluation.experiment import Experiment, HeldOut, aim_of, say_what_a_test_can_detect, set_aside, strategies_to_test
@@ -22,15 +20,12 @@ from generation.llm.gpus.needs import ENCODERS
 from generation.outcomes.labels import make_labels, rank_variants
 from generation.outcomes.table import Array, Outcomes
 from generation.planning import to_ask_variants, to_label
-from generation.problems.parts import Splits, hold_out, share_of
-from generation.problems.problem import Problem, fingerprint
-from generation.problems.sources import Part
+from generation.problems import Part, Problem, Splits, fingerprint, hold_out, share_of
 from generation.runtime import Runtime
 from generation.selectors.base import Selector, load_selector, selector_kind
 from generation.selectors.network import earlier_selector
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import Name
-from generation.strategies.trained import KnownScores, random_scores
+from generation.strategies import Catalogue, KnownScores, Name
+from generation.strategies.trained import random_scores
 from selector.cross_fitting import CrossFitted
 from selector.data import SelectorData
 from selector.module import SelectorModule
@@ -44,8 +39,6 @@ from selector.validation import (
     validation_callback,
 )
 
-log = logging.getLogger("parasolve")
-
 MOST_EPOCHS = 50  # that a dry run counts where the trainer has no limit
 MOST_TO_CHOOSE_ON = 2500  # of a log's training problems
 FOR_A_SMALL_TEST = (
@@ -58,11 +51,8 @@ def train(config: Config) -> Results | None:
     """Gives the test's results. There are none in a dry run, without a test, or on a rank above 0."""
     kind = selector_kind(config.model.head)
     with Training(config, "selector") as training:
-        runtime, parts, is_first = (
-            training.runtime,
-            training.load_parts(parts_needed(config)),
-            not getattr(rank_zero_only, "rank", 0),
-        )
+        runtime, parts = training.runtime, training.load_parts(parts_needed(config))
+        is_first = not getattr(rank_zero_only, "rank", 0)
         check_run(runtime, parts)
         config.model.name = _model_source(config.model.name or kind.default_model)
         if not config.dry_run:
@@ -88,7 +78,7 @@ def _fit_and_test(training: Training, kind: type[Selector], parts: Splits, notes
     record.head, record.reads_all = config.model.head, True
     earlier = earlier_selector(config.model.name) if config.model.name else None
     record.trained_on = seen_before = earlier.record.trained_on if earlier else []
-    aim = aim_of(config, untrained, _with_test(config, parts).test or parts.train)
+    aim = aim_of(untrained, _with_test(config, parts).test or parts.train)
 
     def learn(outcomes: Outcomes, record: ExportRecord, scores: Array | None = None) -> Array:
         """Fits the selector, unless its held-out scores are at hand, and puts what it learned in the record."""
@@ -140,11 +130,8 @@ def _fit_network(
 ) -> SelectorData | None:
     """Has Lightning train the network, and exports the best checkpoint. Ranks above 0 get None."""
     config, by_solver = training.config, training.config.validation.monitor == "accuracy"
-    options = {
-        "head_lr": config.optim.head_lr,
-        "warmup": config.optim.warmup,
-        "mean_pooling": config.model.mean_pooling,
-    }
+    optim = config.optim
+    options = {"head_lr": optim.head_lr, "warmup": optim.warmup, "mean_pooling": config.model.mean_pooling}
     module = training.new_module(SelectorModule, config.model.name or "", parts, **options)
     held_out_first = set(parts.val) & set(parts.train)
     data = SelectorData(config, module.tokenizer, labelled, parts.val if by_solver else [], record, held_out_first)
@@ -177,10 +164,8 @@ def _check_cross_fit(config: Config) -> None:
     if selector_kind(config.model.head).has_epochs:
         raise UserError("cross_fit=true fits the selector many times, so it needs config=quick.")
     if named := [f"data.{part}" for part in ("val", "test") if getattr(config.data, part)]:
-        raise UserError(
-            f"cross_fit=true tests on data.train itself, so it has no use for {' and '.join(named)}. To count those "
-            "problems too, join the files, as in data.train=train.jsonl+test.jsonl."
-        )
+        fix = "To count those problems too, join the files, as in data.train=train.jsonl+test.jsonl."
+        raise UserError(f"cross_fit=true tests on data.train itself, so it has no use for {' and '.join(named)}. {fix}")
 
 
 def _as_parts(sets: Sequence[list[Problem]]) -> Splits:
@@ -196,10 +181,8 @@ def _with_test(config: Config, parts: Splits) -> Splits:
 def check_run(runtime: Runtime, parts: Splits) -> None:
     """Refuses what could not be trained or tested, and says what the test could show, before anything is spent."""
     if len(runtime.task.variants) < 2:
-        raise UserError(
-            "A selector needs two variants or more to choose from, and data.attempts has one. To compare ways of "
-            "voting on its samples, use `parasolve evaluate`."
-        )
+        fix = "To compare ways of voting on its samples, use `parasolve evaluate`."
+        raise UserError(f"A selector needs two variants or more to choose from, and data.attempts has one. {fix}")
     parts = _with_test(runtime.config, parts)
     if parts.test:
         catalogue = runtime.catalogue(selector=KnownScores(lambda problem: {}, _untrained_record(runtime)))

@@ -1,27 +1,22 @@
 """What held-out problems decide for a selector: its checkpoint, its number of paraphrases, and its policies."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from callbacks.solver_accuracy import SolverAccuracy
-from configs.schema import Config
+from configs import Config
 from evaluation.calibration import calibrated
 from evaluation.goals import Aim
 from evaluation.statistics import Scores, problem_means, unit_numbers
 from evaluation.tuning import tune_policies
 from generation.exports.record import ExportRecord
 from generation.outcomes.table import Array, Outcomes
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.runtime import Runtime
 from generation.selectors.base import Selector
-from generation.strategies.batch import attempt_all
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import Name
-from generation.strategies.policy import Policy
-from generation.strategies.strategy import Strategy
-from generation.strategies.trained import KnownScores
+from generation.strategies import Catalogue, KnownScores, Name, Policy, Strategy, attempt_all
 from selector.data import SelectorData
 
 KEPT_SHARES = (0.0, 0.2, 0.6)  # of the picks, cheapest first
@@ -57,18 +52,15 @@ def validation_callback(
         fixed_choice = Name(own_strategy(catalogue).facts.rivals[0])
         return [catalogue.strategy(name) for name in dict.fromkeys([catalogue.baseline, fixed_choice])]
 
-    runs = runtime.config.validation.runs
-    return SolverAccuracy(
-        runtime.stages, problems, lambda scores: strategy_for(runtime, scores, record()), baselines, runs
-    )
+    stages, runs = runtime.stages, runtime.config.validation.runs
+    return SolverAccuracy(stages, problems, lambda scores: strategy_for(runtime, scores, record()), baselines, runs)
 
 
 def choose_floor(runtime: Runtime, scores: ScoresById, record: ExportRecord, problems: Sequence[Problem]) -> float:
     """The highest score floor, and so the fewest paraphrases, that shows no sign of costing accuracy."""
     policy = Policy.from_stored(record.policies.get("selector", {}))
-    picked = np.sort([[policy.calibrated(own)[name] for name in own] for own in scores.values()])[
-        :, -record.n :
-    ].ravel()
+    chances = [[policy.calibrated(own)[name] for name in own] for own in scores.values()]
+    picked = np.sort(chances)[:, -record.n :].ravel()
     # Just above a score, so that rounding on another device moves no pick across the floor.
     floors = [float(np.quantile(picked, 1 - share, method="lower")) + 1e-5 if share else 2.0 for share in KEPT_SHARES]
 
@@ -94,16 +86,14 @@ def held_out_scores(selector: Selector, outcomes: Outcomes, rows: Sequence[int] 
     return scores
 
 
-def known_scores(
-    outcomes: Outcomes, scores: Array, record: ExportRecord, others: Selector | None = None
-) -> KnownScores:
+def known_scores(outcomes: Outcomes, scores: Array, record: ExportRecord, rest: Selector | None = None) -> KnownScores:
     """A selector that gives these scores where there are any."""
     known = {
         (problem.id, problem.text): dict(zip(outcomes.variants, row.tolist(), strict=True))
         for problem, row in zip(outcomes.problems, scores, strict=True)
         if np.isfinite(row).all()
     }
-    return KnownScores(lambda problem: known.get((problem.id, problem.text)), record, others)
+    return KnownScores(lambda problem: known.get((problem.id, problem.text)), record, rest)
 
 
 def tune(record: ExportRecord, outcomes: Outcomes, scores: Array, config: Config, aim: Aim) -> None:
@@ -114,4 +104,4 @@ def tune(record: ExportRecord, outcomes: Outcomes, scores: Array, config: Config
         # So it departs from the fixed list only as far as that has been seen to help.
         policy = calibrated(outcomes, scores, unit_numbers(outcomes.problems), aim.cost_unit)
         policies["selector"] = replace(policy, difficulty_trust=0.0)
-    record.policies = {name: policy.to_stored() for name, policy in policies.items()}
+    record.policies = {name: asdict(policy) for name, policy in policies.items()}

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generation.paraphrasing.checks import CHECKS, REWORDING_CHECKS, find_fault
-from generation.paraphrasing.leaks import leaks_answer
+from generation.paraphrasing.paraphrase import leaks_answer
 from generation.problems.problem import Problem
 
 USUAL = REWORDING_CHECKS

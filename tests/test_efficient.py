@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from evaluation import type_effects
-from generation.labelling.spending import PROBE, spend
+from evaluation import variant_effects
+from generation.labelling.labeller import PROBE, spend
 from generation.outcomes.labels import make_labels
 from generation.outcomes.table import Outcomes
 from tests.test_selector import share_of_helpful_types
@@ -103,16 +103,16 @@ def trials_in(random, overall, own, problems=150):
 
 
 def test_the_pilots_tests_tell_the_worlds_apart(monkeypatch):
-    monkeypatch.setattr(type_effects, "SHUFFLES", 100)
+    monkeypatch.setattr(variant_effects, "SHUFFLES", 100)
     random = np.random.default_rng(0)
 
     def alarms(test, overall, own):
         return np.mean([test(*trials_in(random, overall, own)) <= 0.05 for _ in range(100)])
 
-    assert alarms(type_effects.types_differ, 0, 0) <= 0.1
-    assert alarms(type_effects.types_differ, 0.5, 0) > 0.9
-    assert alarms(type_effects.best_type_varies, 0.7, 0) <= 0.1
-    assert alarms(type_effects.best_type_varies, 0, 1) > 0.9
+    assert alarms(variant_effects.types_differ, 0, 0) <= 0.1
+    assert alarms(variant_effects.types_differ, 0.5, 0) > 0.9
+    assert alarms(variant_effects.best_type_varies, 0.7, 0) <= 0.1
+    assert alarms(variant_effects.best_type_varies, 0, 1) > 0.9
 
 
 def test_the_pilot_answers_and_the_full_run_reuses_its_calls(training, capsys):

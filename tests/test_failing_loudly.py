@@ -10,7 +10,7 @@ from generation.llm.chat import Reply
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.tasks.answers import Grading
-from generation.tasks.first_replies import FirstReplies
+from generation.tasks.checker import FirstReplies
 from tests.test_tasks import grade
 
 ONE_STAGE = ("evaluation.run", "strategies=[original]", "runs=1", "recommend=false", "solver.concurrency=2")
@@ -115,7 +115,7 @@ def test_a_grader_function_that_hangs_loses_only_that_verdict(project, capsys, c
     ("code", "message"),
     [
         ("import sys\nsys.exit(0)", "exits when it is imported"),
-        ("import os\nos._exit(0)", "importing the file ended its process"),
+        ("import os\nos._exit(0)", "did not start: its process ended"),
         ("import os\nf = lambda *_: os._exit(0)", "on each of the first replies"),
     ],
 )

@@ -7,8 +7,7 @@ from safetensors.numpy import load_file, save_file
 from configs.errors import UserError
 from generation.problems.problem import Problem
 from generation.selectors.base import folds_of
-from generation.selectors.linear.head import HEAD_FILE, LinearHead, features_of
-from generation.selectors.linear.ridge import fit_head
+from generation.selectors.linear.head import HEAD_FILE, LinearHead, features_of, fit_head
 
 TOPICS = ["apples", "trains", "circles"]
 

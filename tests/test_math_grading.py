@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from generation.grading.compare import quick_verdict
 from generation.grading.extract import extract_answer, last_box, without_thinking
-from generation.grading.worker import SymbolicWorker
+from generation.grading.worker import Worker, symbolic_check
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -141,20 +141,20 @@ def pairs(table):
 
 @pytest.fixture(scope="module")
 def worker():
-    with closing(SymbolicWorker()) as shared:
+    with closing(Worker(symbolic_check)) as shared:
         yield shared
 
 
 @pytest.mark.parametrize(("gold", "answer"), pairs(SAME))
 def test_accepts(worker, gold, answer):
     assert quick_verdict(gold, answer) is not False
-    assert worker.equivalent(gold, answer) is True
+    assert worker.ask(gold, answer) is True
 
 
 @pytest.mark.parametrize(("gold", "answer"), pairs(DIFFERENT))
 def test_rejects(worker, gold, answer):
     assert quick_verdict(gold, answer) is not True
-    assert worker.equivalent(gold, answer) is False
+    assert worker.ask(gold, answer) is False
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ def test_stated_answers(reply, answer):
 )
 def test_words_that_change_a_stated_number_are_not_dropped(worker, said):
     for reply in (f"The answer is {said}.", f"So the length is {said} inches."):
-        assert not worker.equivalent("7", extract_answer(reply, flexible=True) or "")
+        assert not worker.ask("7", extract_answer(reply, flexible=True) or "")
 
 
 @pytest.mark.parametrize(
@@ -294,22 +294,22 @@ def test_no_text_raises(gold, answer):
 
 def test_threads_get_their_own_verdicts(worker):
     with ThreadPoolExecutor(4) as pool:
-        verdicts = list(pool.map(lambda n: worker.equivalent(f"{n}x", f"x+{n - n % 2}x"), range(2, 14)))
+        verdicts = list(pool.map(lambda n: worker.ask(f"{n}x", f"x+{n - n % 2}x"), range(2, 14)))
     assert verdicts == [bool(n % 2) for n in range(2, 14)]
 
 
 def test_worker_recovers_from_an_overrun(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    with closing(SymbolicWorker(cpu_seconds=0.5)) as worker:
-        assert worker.equivalent("3", ENDLESS) is None
-        assert worker.equivalent("3x", "x+2x") is True
+    with closing(Worker(symbolic_check, False, 0.5)) as worker:
+        assert worker.ask("3", ENDLESS) is None
+        assert worker.ask("3x", "x+2x") is True
     assert capfd.readouterr() == ("", "")
 
 
 def test_child_ends_with_its_parent_which_never_loads_sympy():
     program = (
-        "import sys; from generation.grading.worker import SymbolicWorker\n"
-        "worker = SymbolicWorker(); worker.equivalent('x', 'y'); assert 'sympy' not in sys.modules\n"
+        "import sys; from generation.grading.worker import Worker, symbolic_check\n"
+        "worker = Worker(symbolic_check); worker.ask('x', 'y'); assert 'sympy' not in sys.modules\n"
         "print(worker._child.pid, flush=True); input()"
     )
     pipe = subprocess.PIPE
@@ -331,4 +331,4 @@ def test_child_ends_with_its_parent_which_never_loads_sympy():
 def test_public_data(worker, name):
     for row in map(json.loads, (DATA / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()):
         answer = extract_answer(row.get("response") or row["solution"], flexible=False) or ""
-        assert worker.equivalent(row.get("gold") or row["answer"], answer) is row.get("correct", True), row
+        assert worker.ask(row.get("gold") or row["answer"], answer) is row.get("correct", True), row

@@ -13,8 +13,7 @@ import pytest
 
 from configs.errors import UserError
 from generation.llm.chat import CallFailed
-from generation.llm.remote.pacing import RateLimiter, now
-from generation.llm.remote.window import Window
+from generation.llm.remote.pacing import RateLimiter, Window, now
 from tests import faults
 from tests.calling import calling
 from tests.conftest import wait_until

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from configs.errors import UserError
 from generation.paraphrasing.checks import find_fault
-from generation.paraphrasing.judging import read_judgement
-from generation.paraphrasing.leaks import leaks_answer
+from generation.paraphrasing.paraphrase import leaks_answer
+from generation.paraphrasing.prompts import read_judgement
 from generation.problems.problem import Problem
 from tests.simulated import role_of
 from tests.worlds import HAN, read_jsonl, write_jsonl

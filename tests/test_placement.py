@@ -14,7 +14,7 @@ import torch
 
 from callbacks.solver_accuracy import SolverAccuracy
 from callbacks.training import devices, run
-from callbacks.training.buckets import split_batch
+from callbacks.training.data import split_batch
 from callbacks.training.devices import trainer_needs
 from callbacks.training.run import Training
 from configs.errors import UserError

@@ -1,6 +1,7 @@
 """Stopping rules, orders and weights, and their tuning on known outcomes."""
 
 import json
+from dataclasses import asdict
 from itertools import product
 
 import numpy as np
@@ -106,7 +107,7 @@ def test_the_default_policy_goes_by_score_with_equal_weights():
 
 def test_a_policy_survives_json():
     policy = Policy(StopRule(0, 1.5), {"a": Profile(0.5, 0.4, 2.0, 3.0, {"b": 0.1}), "b": Profile(0.3)}, 0.9, 0.8, 0.02)
-    assert Policy.from_stored(json.loads(json.dumps(policy.to_stored()))) == policy
+    assert Policy.from_stored(json.loads(json.dumps(asdict(policy)))) == policy
     assert Policy.from_stored({}) == Policy()
 
 

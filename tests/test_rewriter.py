@@ -15,10 +15,9 @@ from generation.problems.problem import Problem
 from generation.strategies.rewriting import can_read, checked_rewrite
 from generation.tasks.variants import read_variants
 from rewriter.analyse import evenness
-from rewriter.filters import MeaningFilter
 from rewriter.module import RewriterModule
 from rewriter.pairs import make_pairs
-from rewriter.wordings import Wording
+from rewriter.wordings import MeaningFilter, Wording
 from tests.conftest import SHARED_DATA, set_up_pearl
 from tests.simulated import role_of
 from tests.test_evaluation import evaluate

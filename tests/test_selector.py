@@ -8,7 +8,7 @@ import torch
 from lightning import Trainer
 from transformers import AutoModelForSequenceClassification, BertConfig, BertForSequenceClassification, pipeline
 
-from callbacks.training.buckets import LengthBuckets
+from callbacks.training.data import LengthBuckets
 from callbacks.training.trainer import choose_precision
 from configs.errors import UserError
 from generation.label import label

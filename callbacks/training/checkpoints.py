@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from configs.errors import UserError
+from configs import UserError
 
 
 @contextmanager

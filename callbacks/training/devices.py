@@ -1,6 +1,7 @@
 """The trainer's part in the placement plan: the GPUs that it can use, and its turns with the other models."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,11 +9,9 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 
 from callbacks.training.ranks import on_rank_zero
-from configs.errors import UserError
-from configs.roles import Role
-from configs.schema import Config
+from configs import Config, Role, UserError
+from generation.llm import Stages
 from generation.llm.gpus.needs import TRAINER, TrainerNeed
-from generation.llm.stages import Stages
 
 
 def launched() -> dict[str, int]:
@@ -51,17 +50,10 @@ def trainer_needs(config: Config, model: str, longest: int, *, adapters_only: bo
     counts = [len(devices)] if devices else dividing
     if "devices" not in config.trainer and "devices" in settings:
         devices, counts = [], [settings["devices"]]  # the launcher says how many, and the plan says which
-    size = min(config.optim.batch_size, whole or config.optim.batch_size)
-    return [
-        TrainerNeed(
-            "trainer",
-            Role(model=model, devices=devices),
-            batch_tokens=size * min(longest, config.model.max_length),
-            gpu_counts=tuple(counts or range(1, gpus + 1)),
-            nodes=nodes,
-            adapters_only=adapters_only,
-        )
-    ]
+    tokens = min(config.optim.batch_size, whole or config.optim.batch_size) * min(longest, config.model.max_length)
+    role, usable = Role(model=model, devices=devices), tuple(counts or range(1, gpus + 1))
+    need = TrainerNeed("trainer", role, batch_tokens=tokens, gpu_counts=usable, nodes=nodes)
+    return [replace(need, adapters_only=adapters_only)]
 
 
 class TakeTurns(Callback):

@@ -1,16 +1,13 @@
 """Uploads an export to the Hugging Face Hub."""
 
-import logging
 from pathlib import Path
 
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import validate_repo_id
 
-from configs.errors import UserError
+from configs import UserError, log
 from configs.training import Hub
-
-log = logging.getLogger("parasolve")
 
 
 def check_hub(hub: Hub) -> None:
@@ -32,10 +29,8 @@ def check_hub(hub: Hub) -> None:
             if error.response.status_code in (401, 403):  # a mirror may not have this route
                 raise
     except Exception as error:  # the Hub client's errors share no base class
-        raise UserError(
-            f"Cannot write to hub.repo_id={hub.repo_id} ({_cause(error)}). Use a token with write access to it, "
-            "or leave hub.repo_id out and upload later with selector.export."
-        ) from None
+        fix = "Use a token with write access to it, or leave hub.repo_id out and upload later with selector.export."
+        raise UserError(f"Cannot write to hub.repo_id={hub.repo_id} ({_cause(error)}). {fix}") from None
 
 
 def upload(hub: Hub, folder: Path) -> None:
@@ -46,10 +41,8 @@ def upload(hub: Hub, folder: Path) -> None:
         repo = api.create_repo(hub.repo_id, private=hub.private, exist_ok=True)
         api.upload_folder(repo_id=repo.repo_id, folder_path=folder, commit_message="Upload a Parasolve export")
     except Exception as error:  # the Hub client's errors share no base class
-        raise UserError(
-            f"The upload failed ({_cause(error)}). The export is safe in {folder}. "
-            f"Try again with: python -m selector.export selector={folder} hub.repo_id={hub.repo_id}"
-        ) from None
+        fix = f"Try again with: python -m selector.export selector={folder} hub.repo_id={hub.repo_id}"
+        raise UserError(f"The upload failed ({_cause(error)}). The export is safe in {folder}. {fix}") from None
     log.info("Uploaded the export to %s.", repo)
 
 

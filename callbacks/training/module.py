@@ -13,7 +13,7 @@ from transformers import get_linear_schedule_with_warmup
 
 from callbacks.training.checkpoints import explaining_damage
 from callbacks.training.ranks import gather_by_id
-from configs.errors import UserError
+from configs import UserError
 from evaluation.card import write_export
 from generation.exports.record import FORMAT, ExportRecord
 from generation.llm.local.pretrained import IGNORED
@@ -30,6 +30,7 @@ class ExportableModule(LightningModule):
     """A subclass sets `model` and `tokenizer`, and saves `lr` and `weight_decay` among its hyperparameters."""
 
     kind: str
+    float16_safe = True
     model: Any
     tokenizer: Any
 

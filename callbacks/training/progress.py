@@ -1,16 +1,17 @@
-"""Shows training's progress on stderr: a bar in a terminal, and a line for each epoch in a log."""
+"""Training's progress: a bar in a terminal, a line for each epoch in a log, and its curves afterwards."""
 
-import logging
+import csv
 import sys
 import time
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.callbacks.progress.tqdm_progress import Tqdm
 
-log = logging.getLogger("parasolve")
+from configs import log
 
 
 class StderrBar(TQDMProgressBar):
@@ -55,3 +56,19 @@ class EpochLines(Callback):
 
 def _clock(seconds: float) -> timedelta:
     return timedelta(seconds=round(seconds))
+
+
+def read_curves(out_dir: Path) -> dict[str, list[tuple[int, float]]]:
+    """Each metric's last value in each epoch. A resumed run goes on in a new file, and a new run starts at epoch 0."""
+    files = sorted(out_dir.glob("logs/version_*/metrics.csv"), key=lambda path: int(path.parent.name.split("_")[1]))
+    curves: dict[str, dict[int, float]] = {}
+    for path in files:
+        with path.open(encoding="utf-8", newline="") as file:
+            rows = [row for row in csv.DictReader(file) if row.get("epoch")]
+        if rows and rows[0]["epoch"] == "0":
+            curves = {}
+        for row in rows:
+            for metric, value in row.items():
+                if value and value not in ("nan", "inf") and "/" in (metric or ""):
+                    curves.setdefault(metric, {})[int(row["epoch"])] = float(value)
+    return {metric: sorted(values.items()) for metric, values in curves.items()}

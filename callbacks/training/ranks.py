@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from torch import distributed
 
-from configs.errors import UserError
+from configs import UserError
 
 Result = TypeVar("Result")
 

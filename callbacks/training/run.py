@@ -1,6 +1,5 @@
 """The course of a training command: checks, fit or resume, test, and publish."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import copy
@@ -12,15 +11,14 @@ from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from callbacks.solver_accuracy import METRIC
-from callbacks.training.curves import read_curves
 from callbacks.training.devices import TakeTurns, trainer_needs
 from callbacks.training.hub import check_hub, upload
 from callbacks.training.module import ExportableModule
+from callbacks.training.progress import read_curves
 from callbacks.training.ranks import outlast_rank_zero
 from callbacks.training.run_folder import RunFolder
 from callbacks.training.trainer import build_trainer
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log
 from evaluation.card import record_results, write_card
 from evaluation.experiment import Experiment, HeldOut
 from evaluation.results import Results, TrainingSummary
@@ -32,14 +30,9 @@ from generation.exports.record import ExportRecord, public_name
 from generation.llm.gpus.needs import TRAINER, Need
 from generation.llm.gpus.placement import Place
 from generation.planning import Groups
-from generation.problems.loading import source_of
-from generation.problems.parts import Splits, load_parts
-from generation.problems.sources import Part
+from generation.problems import Part, Splits, load_parts, source_of
 from generation.runtime import Runtime
-from generation.strategies.catalogue import Catalogue
-from generation.strategies.names import Name
-
-log = logging.getLogger("parasolve")
+from generation.strategies import Catalogue, Name
 
 PROMPT_TOKENS = 64  # allowed for what an example holds beside its problem, which takes a token for three characters
 
@@ -123,19 +116,12 @@ class Training:
         self.runtime.models.announce_plan()
         self._wandb_run = self._cleanup.enter_context(tracked(self.config, self._kind))
 
-    def fit(
-        self,
-        module: Module,
-        data: LightningDataModule,
-        callbacks: Sequence[Callback],
-        *,
-        float16_safe: bool = True,
-    ) -> Module | None:
+    def fit(self, module: Module, data: LightningDataModule, callbacks: Sequence[Callback] = ()) -> Module | None:
         """Gives the best model to rank 0, and None to the others, whose work is then done."""
         folder, place = self.folder, self.runtime.models.plan.places.get(TRAINER, Place())
         self._has_epochs = True
         callbacks = [*callbacks, TakeTurns(self.runtime.stages)] if place.devices else callbacks
-        trainer = build_trainer(self.config, callbacks, folder.checkpoints, place.devices, float16_safe=float16_safe)
+        trainer = build_trainer(self.config, callbacks, folder.checkpoints, place.devices, module.float16_safe)
         if trainer.is_global_zero:
             self.begin()
             if self._wandb_run is not None:
@@ -193,9 +179,7 @@ class Training:
             )
             for chosen in results.recommendations:
                 catalogue.describe(record)
-                chosen.command = serve_command(
-                    f"{self._kind}={self.folder.export}", record, config, catalogue.task.variants
-                )
+                chosen.command = serve_command(f"{self._kind}={self.folder.export}", record, catalogue)
             present(results, experiment.attempt_rows(), config.out_path, self._wandb_run)
         record_results(record, results)
 

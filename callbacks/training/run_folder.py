@@ -12,9 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from configs import Config, UserError
 from configs.data import attempt_files
-from configs.errors import UserError
-from configs.schema import Config
 from configs.secrets import public_settings
 from configs.yaml_text import read_yaml
 from generation.outputs import check_format, write_json
@@ -49,9 +48,8 @@ class RunFolder:
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            raise UserError(
-                f"Another training is running in {self._config.out_dir}. Wait for it to end, or choose another out_dir."
-            ) from None
+            fix = "Wait for it to end, or choose another out_dir."
+            raise UserError(f"Another training is running in {self._config.out_dir}. {fix}") from None
         try:
             self.state = self._read_state()  # another training may have ended since it was first read
             if self.state == "new":
@@ -94,10 +92,8 @@ class RunFolder:
                 raise ValueError("unknown state")
             return earlier["state"], _shaping(earlier) if earlier["state"] != "finished" else {}
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise UserError(
-                f"{self._path} is damaged, so the run cannot be resumed. {REPLACE_IT} "
-                "Training again takes the models' replies from the cache."
-            ) from None
+            fix = f"{REPLACE_IT} Training again takes the models' replies from the cache."
+            raise UserError(f"{self._path} is damaged, so the run cannot be resumed. {fix}") from None
 
 
 def _task_files(config: Config) -> dict[str, str]:

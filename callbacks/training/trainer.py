@@ -1,4 +1,4 @@
-"""Sets up Lightning's Trainer for the hardware."""
+"""Sets up Lightning's Trainer for the hardware, with the callbacks that every training has."""
 
 import difflib
 import inspect
@@ -10,21 +10,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from callbacks.solver_accuracy import METRIC
-from callbacks.training.buckets import split_batch
 from callbacks.training.checkpoints import AtomicCheckpoints
+from callbacks.training.data import split_batch
 from callbacks.training.devices import launched, trains_on_cuda
-from callbacks.training.finite import StopUnlessFinite
 from callbacks.training.progress import EpochLines, StderrBar
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError, log
 from generation.llm.local.pretrained import has_bfloat16
-
-log = logging.getLogger("parasolve")
 
 EXPECTED_WARNINGS = (
     ".*does not have many workers",  # rows are tokenised once, so workers would have nothing to do
@@ -33,6 +29,32 @@ EXPECTED_WARNINGS = (
     ".*LeafSpec",
     "Found keys that are in the model state dict but not",  # LoRA saves no frozen weights
 )
+BATCHES_BETWEEN_CHECKS = 50  # a check makes the CPU wait for the GPU, and the ranks for each other
+
+
+class StopUnlessFinite(Callback):
+    """Raises a UserError on all ranks together when a loss or a weight is NaN or infinite on any of them."""
+
+    _losses_finite: Any = True  # a tensor, which stays on the GPU between checks
+
+    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, output: Any, _: Any, index: int) -> None:
+        self._losses_finite = output["loss"].isfinite() & self._losses_finite
+        if (index + 1) % BATCHES_BETWEEN_CHECKS == 0:
+            self._check(trainer, module)
+
+    def _check(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # In float16 the scaler skips a step that overflows, and halves its scale. Below 1, that has not helped.
+        scaler = getattr(trainer.precision_plugin, "scaler", None)
+        steps_work = scaler.get_scale() >= 1 if scaler else bool(self._losses_finite)
+        numbers: list[Any] = [weight for weight in pl_module.parameters() if weight.requires_grad]
+        numbers += [value for name, value in trainer.callback_metrics.items() if name == "val/loss"]
+        if not trainer.strategy.reduce_boolean_decision(steps_work and all(one.isfinite().all() for one in numbers)):
+            raise UserError(
+                f"Training stopped by step {trainer.global_step}, because its loss or its weights are not finite. "
+                "Lower optim.lr or set trainer.precision=32-true, and add overwrite=true. Replies stay in the cache."
+            )
+
+    on_validation_start = on_validation_end = on_train_epoch_end = _check  # checkpoints are saved after these
 
 
 def choose_precision(device_type: str, *, float16_safe: bool) -> str:
@@ -44,15 +66,14 @@ def choose_precision(device_type: str, *, float16_safe: bool) -> str:
 
 
 def build_trainer(
-    config: Config, callbacks: Sequence[Callback], folder: Path, gpus: Sequence[int] = (), *, float16_safe: bool = True
+    config: Config, callbacks: Sequence[Callback], folder: Path, gpus: Sequence[int] = (), float16_safe: bool = True
 ) -> Trainer:
     """`gpus` are those that the placement plan gives to the trainer."""
     _check_keys(config.trainer)
     for pattern in EXPECTED_WARNINGS:
         warnings.filterwarnings("ignore", pattern)
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
-        lambda record: "Tip:" not in record.getMessage()
-    )
+    lightning_log = logging.getLogger("lightning.pytorch.utilities.rank_zero")
+    lightning_log.addFilter(lambda record: "Tip:" not in record.getMessage())
     monitor, mode = (METRIC, "max") if config.validation.monitor == "accuracy" else ("val/loss", "min")
     best: dict[str, Any] = {"monitor": monitor, "mode": mode}
     saving: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}

@@ -128,11 +128,8 @@ def training_charts(training: TrainingSummary, measure: str) -> list[Chart]:
         return [Chart(f"{title} during training", caption, _svg(lines, "Epoch", unit))] if lines else []
 
     curves = training.curves
-    scores = {
-        name.removeprefix("val/accuracy").lstrip("_") or training.kind: curve
-        for name, curve in sorted(curves.items())
-        if name.startswith("val/accuracy")
-    }
+    names = sorted(name for name in curves if name.startswith("val/accuracy"))
+    scores = {name.removeprefix("val/accuracy").lstrip("_") or training.kind: curves[name] for name in names}
     training_loss = curves.get("train/loss") or curves.get("train/step_loss")
     losses = {"training": training_loss, "validation": curves.get("val/loss")}
     by_heart = "Lower is better. If it rises in validation alone, the model is learning its training problems by heart."

@@ -18,11 +18,11 @@ from evaluation.report.problems import pack_problems
 from evaluation.report.tables import Scale, arrange_tables, confusion, largest, shade
 from evaluation.results import Results, VariantEffect
 from generation.outputs import output_file
-from generation.strategies.methods import METHODS
+from generation.strategies import METHODS
 
 MAX_BYTES = 24_000_000  # with room to spare below 25 MB, the most that many mail servers take
 MAX_CHARTED_TABLES = 50
-PICKERS = [name for name, facts in METHODS.items() if facts.export == "selector" or facts.cascades]
+PICKERS = [name for name, facts in METHODS.items() if facts.export == "selector" or facts.votes == "cascade"]
 
 
 def write_report(path: Path, results: Results, attempts_file: Path) -> None:

@@ -75,18 +75,11 @@ class Table:
 
 
 def arrange_tables(results: Results, problems: dict[tuple[str, str], list[IndexedProblem]]) -> list[Table]:
-    recommendations = {(one.solver, one.benchmark): one for one in results.recommendations}
-    return [
-        Table(
-            number=number,
-            name=" on ".join(key),
-            rows=rows,
-            comparisons=[one for one in results.comparisons if (one.solver, one.benchmark) == key],
-            recommendation=recommendations.get(key),
-            problems=problems.get(key, []),
-        )
-        for number, (key, rows) in enumerate(results.tables().items(), 1)
-    ]
+    tables, recommendations = [], {(one.solver, one.benchmark): one for one in results.recommendations}
+    for number, (key, rows) in enumerate(results.tables().items(), 1):
+        own = [one for one in results.comparisons if (one.solver, one.benchmark) == key]
+        tables.append(Table(number, " on ".join(key), rows, own, recommendations.get(key), problems.get(key, [])))
+    return tables
 
 
 def largest(groups: dict[str, dict[str, float]]) -> list[str]:

@@ -3,24 +3,19 @@
 An export may come from anyone. Nothing is taken from it that names a file, an address or a key.
 """
 
-import logging
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from configs.data import Data
-from configs.errors import UserError
+from configs import Config, Data, Role, UserError, log
 from configs.loading import changed_role
-from configs.roles import NO_PRICES, Role, check_role
-from configs.schema import Config, Prompt
+from configs.roles import NO_PRICES, check_role
+from configs.schema import Prompt
 from generation.exports.describing import BUILT_IN_GRADERS, describe_role, portable, prompts_hash
 from generation.exports.record import ExportRecord, export_folder, public_name, read_recommendation, read_record
 from generation.llm.model import UNKNOWN_SERVER
+from generation.tasks import read_variants
 from generation.tasks.answers import UNKNOWN_FUNCTION, UNKNOWN_JUDGE
-from generation.tasks.variants import read_variants
-
-log = logging.getLogger("parasolve")
 
 
 def named_record(config: Config) -> ExportRecord | None:
@@ -49,19 +44,14 @@ def with_export_task(config: Config) -> Config:
     measured = Prompt(texts.get("system"), texts.get("user"), 2 if record.prompt.get("version") == 2 else 1)
     config.prompt = replace(measured, **own)
     config.columns = record.columns | config.columns
-    grading = record.grading
+    grading, answer = record.grading, config.answer
     if "grader" not in given and (grader := grading.get("grader", "auto")):
         config.grader = grader if grader in (*BUILT_IN_GRADERS, UNKNOWN_JUDGE) else UNKNOWN_FUNCTION
     if "grading" not in given:
         config.grading = "flexible" if grading.get("flexible", True) else "strict"
-    if "answer.pattern" not in given and isinstance(grading.get("pattern"), str):
-        config.answer.pattern = grading["pattern"]
-    if "answer.tolerance" not in given and isinstance(grading.get("tolerance"), float):
-        config.answer.tolerance = grading["tolerance"]
-    if "answer.field" not in given and isinstance(grading.get("field"), str):
-        config.answer.field = grading["field"]
-    if "answer.classes" not in given and isinstance(grading.get("classes"), list | tuple):
-        config.answer.classes = [str(name) for name in grading["classes"]]
+    for key, kind in {"pattern": str, "tolerance": float, "field": str, "classes": (list, tuple)}.items():
+        if f"answer.{key}" not in given and isinstance(grading.get(key), kind):  # type: ignore[arg-type]
+            setattr(answer, key, list(map(str, grading[key])) if key == "classes" else grading[key])
     if "data.decimal_comma" not in given:
         config.data.decimal_comma = grading.get("decimal_comma") is True
     if "data.kind" not in given and record.task in ("label", "select_all"):  # no file shows these by itself
@@ -81,10 +71,8 @@ def as_measured(config: Config, *, only_answers: bool = True) -> Config:
     own_strategy = record.strategy or ("recommended" if config.recommendation else record.kind)
     config.strategy = config.strategy or own_strategy
     if config.strategy == own_strategy != "recommended" and record.recommendation not in (None, own_strategy):
-        log.warning(
-            "Training recommended %s, not %s. To follow it, add strategy=recommended. %s",
-            *(record.recommendation, own_strategy, record.advice),
-        )
+        message = "Training recommended %s, not %s. To follow it, add strategy=recommended. %s"
+        log.warning(message, record.recommendation, own_strategy, record.advice)
     roles = {"solver": record.solver}
     if "seed" not in config.given:
         config.seed = record.seed
@@ -126,27 +114,19 @@ def warn_if_measured_otherwise(record: ExportRecord, config: Config, solver: Rol
 
 
 def _ways_to_ask(source: Any) -> dict[str, object]:
-    def changes(solver: Mapping[str, Any]) -> object:
-        return (
-            public_name(str(solver.get("model"))),
-            solver.get("temperature"),
-            portable(solver).get("extra_body") or {},
-        )
-
-    return {
-        name: (one.rewrite, one.system, one.user, changes(one.solver)) for name, one in read_variants(source).items()
-    }
+    ways: dict[str, object] = {}
+    for name, one in read_variants(source).items():
+        model, body = public_name(str(one.solver.get("model"))), portable(one.solver).get("extra_body") or {}
+        ways[name] = one.rewrite, one.system, one.user, model, one.solver.get("temperature"), body
+    return ways
 
 
 def _only_places(variants: Any, record: ExportRecord) -> bool:
     """Whether the user's variants only say where some of the record's run, as a printed command does."""
-    return isinstance(variants, dict) and all(
-        name in record.variants
-        and isinstance(keys, dict)
-        and list(keys) == ["solver"]
-        and isinstance(keys["solver"], dict)
-        for name, keys in variants.items()
-    )
+    if not isinstance(variants, dict) or not variants.keys() <= record.variants.keys():
+        return False
+    solvers = (keys.get("solver") if isinstance(keys, dict) and len(keys) == 1 else None for keys in variants.values())
+    return all(isinstance(solver, dict) for solver in solvers)
 
 
 def _portable_variant(keys: Any, place: dict[str, Any] | None) -> dict[str, Any]:
@@ -154,10 +134,8 @@ def _portable_variant(keys: Any, place: dict[str, Any] | None) -> dict[str, Any]
     if not isinstance(keys, dict) or not isinstance(keys.get("solver", {}), dict):
         raise UserError("The export's variants are damaged. Export the checkpoint again.")
     # Any other spelling of "solver" would be read as that key too.
-    plain, solver = (
-        {key: one for key, one in keys.items() if not isinstance(one, dict)},
-        portable(keys.get("solver", {})),
-    )
+    plain = {key: one for key, one in keys.items() if not isinstance(one, dict)}
+    solver = portable(keys.get("solver", {}))
     if place:
         body = solver.get("extra_body", {}) | place["solver"].get("extra_body", {})
         plain["recorded_only"], solver = False, solver | place["solver"] | ({"extra_body": body} if body else {})

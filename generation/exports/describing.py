@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from configs.roles import NO_PRICES, Role
-from configs.schema import Config, Prompt
+from configs import Config, Role
+from configs.roles import NO_PRICES
+from configs.schema import Prompt
 from configs.secrets import public_fields
 from generation.exports.record import ExportRecord, public_name
-from generation.llm.cache import digest
+from generation.llm import digest
 from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
-from generation.problems.problem import Problem
-from generation.tasks import built_in
+from generation.problems import Problem
+from generation.tasks import Task, Variant, read_variants, templates
 from generation.tasks.answers import UNKNOWN_FUNCTION, UNKNOWN_JUDGE
-from generation.tasks.task import Task
-from generation.tasks.variants import Variant, read_variants
 
 BUILT_IN_GRADERS = ("auto", "math_verify", "contains")
 # The settings of a role that an export may carry. The others say where a model runs, or which key it is sent.
@@ -71,4 +70,4 @@ def _describe_variant(variant: Variant) -> dict[str, Any]:
 def prompts_hash() -> str:
     """A hash of the prompts that Parasolve itself words."""
     asked = [(paraphrase_prompt("", one, []), judge_prompt("", "", one)) for one in read_variants("han").values()]
-    return digest(asked, built_in.INSTRUCTIONS, built_in.HEADINGS, built_in.SAME_THING).hex()[:16]
+    return digest(asked, templates.INSTRUCTIONS, templates.HEADINGS, templates.SAME_THING).hex()[:16]

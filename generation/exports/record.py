@@ -2,31 +2,27 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from configs.errors import UserError
-from generation.llm.cache import digest
+from configs import UserError
+from generation.llm import digest
 from generation.outputs import check_format, write_json
-from generation.problems.problem import Problem
+from generation.problems import Problem
+from generation.tasks import read_variants
 from generation.tasks.templates import fill
-from generation.tasks.variants import read_variants
 
 FORMAT = 3
 RECORD_FILE = "parasolve.json"
+EXPORT_AGAIN = "Export the checkpoint again."
 RECOMMENDATION = "recommendation"  # the kind of record that `evaluate` writes with no model beside it, and its folder
 
 
-class UsedProblems(NamedTuple):
-    """The fingerprints of the problems that trained or chose something, so that results on them can be flagged."""
-
-    fingerprints: frozenset[str] = frozenset()
-
-    def count_among(self, problems: Iterable[Problem]) -> int:
-        if not self.fingerprints:
-            return 0
-        return sum(one.is_among(self.fingerprints) or _in_format_1(one) in self.fingerprints for one in problems)
+def count_used(problems: Iterable[Problem], fingerprints: frozenset[str]) -> int:
+    """How many of the problems are among those that trained or chose something, so that results can be flagged."""
+    return sum(one.is_among(fingerprints) or _in_format_1(one) in fingerprints for one in problems if fingerprints)
 
 
 def _in_format_1(problem: Problem) -> str:
@@ -71,19 +67,9 @@ class ExportRecord:
     data: dict[str, str] = field(default_factory=dict)
     finding: str = ""
     results: list[dict[str, Any]] = field(default_factory=list)
-    exports: dict[str, Any] = field(
-        default_factory=dict
-    )  # only in a recommendation: the settings that name its exports
+    exports: dict[str, Any] = field(default_factory=dict)  # in a recommendation, the settings that name its exports
     trained_on: list[str] = field(default_factory=list)
     validated_on: list[str] = field(default_factory=list)
-
-    @property
-    def trained_problems(self) -> UsedProblems:
-        return UsedProblems(frozenset(self.trained_on))
-
-    @property
-    def validation_problems(self) -> UsedProblems:
-        return UsedProblems(frozenset(self.validated_on))
 
     def columns_of(self, problem: Problem) -> dict[str, str]:
         """The text that the prompt shows for each of the problem's columns that it uses."""
@@ -104,15 +90,11 @@ class ExportRecord:
         usual, known = cls(), {one.name: stored[one.name] for one in fields(cls) if one.name in stored}
         for name, value in known.items():
             default = getattr(usual, name)
-            kind = (
-                (str, type(None)) if default is None else (int, float) if isinstance(default, float) else type(default)
-            )
-            if not isinstance(value, kind):
-                raise UserError(
-                    f"The export's record is damaged: {name} is {value!r:.40}. Export the checkpoint again."
-                )
+            others: dict[type, Any] = {type(None): (str, type(None)), float: (int, float)}
+            if not isinstance(value, others.get(type(default), type(default))):
+                raise UserError(f"The export's record is damaged: {name} is {value!r:.40}. {EXPORT_AGAIN}")
         if not all(isinstance(value, int | float) for value in known.get("thresholds", {}).values()):
-            raise UserError("The export's thresholds are damaged. Export the checkpoint again.")
+            raise UserError(f"The export's thresholds are damaged. {EXPORT_AGAIN}")
         return cls(**known)
 
 
@@ -138,12 +120,11 @@ def read_record(folder: Path, kind: str) -> ExportRecord:
     path = folder / RECORD_FILE
     if not path.exists():
         return ExportRecord(kind)
-    try:
+    stored = None
+    with suppress(ValueError):
         stored = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Export the checkpoint again.") from None
     if not isinstance(stored, dict):
-        raise UserError(f"{path} is damaged. Export the checkpoint again.")
+        raise UserError(f"{path} is damaged. {EXPORT_AGAIN}")
     check_format(path, stored.get("format"), FORMAT)
     if stored.get("kind") != kind:
         raise UserError(f"{folder} holds a {stored.get('kind')}, not a {kind}.")

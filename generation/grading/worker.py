@@ -1,6 +1,7 @@
-"""Runs the symbolic check in a child process, where a power tower can neither hang nor exhaust the caller."""
+"""Runs a check in a child process, where a power tower or a user's grader can neither hang nor exhaust the caller."""
 
 import contextlib
+import importlib
 import json
 import os
 import resource
@@ -8,30 +9,35 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from configs import UserError
 from generation.grading.compare import verdict
 
 CPU_SECONDS = 5.0
 MEMORY_BYTES = 1 << 30
+Check = Callable[..., Any]
 
 
 class Worker:
-    """One child that runs `module`, started at the first question and again after any overrun. Threads may share it."""
+    """A child that answers with the function that `make(*arguments)` gives it. Threads may share it."""
 
-    def __init__(self, module: str, *arguments: object, shows_errors: bool = False) -> None:
-        self._command, self._shows_errors = [sys.executable, "-uP", "-m", module, *map(str, arguments)], shows_errors
+    def __init__(self, make: Callable[..., Check], *arguments: object) -> None:
+        recipe = json.dumps([os.getpid(), make.__module__, make.__name__, arguments])
+        self._command = [sys.executable, "-uPc", f"from {__name__} import serve; serve()", recipe]
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
 
     def ask(self, *question: object) -> Any:
-        """The child's answer, or None if it ran out of time or memory."""
+        """The child's answer, or None if it ran out of time or memory. The next question then starts a new one."""
         with self._lock:
             reply = b""
             try:
                 if self._child is None or self._child.poll() is not None:
-                    self._start()
+                    self.start()
                 reply = self._exchange(json.dumps(question, default=str))
             finally:
                 # Also after an interrupt, or the reply still to come would answer the next question.
@@ -46,7 +52,8 @@ class Worker:
         with self._lock:
             self._stop()
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        """Raises a UserError if `make` fails, which must not pass for a run of wrong answers."""
         self._stop()
         # The child imports what we import, whatever the working directory holds.
         paths = [str(Path(path).resolve()) for path in [*sys.path, str(Path(__file__).parents[2])] if path]
@@ -54,19 +61,14 @@ class Worker:
             self._command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=None if self._shows_errors else subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         )
-        self._warm_up()
-
-    def _warm_up(self) -> None:
-        """Sends the empty first line. A broken installation must not pass for a run of wrong answers."""
-        if not self._exchange("") and self._child and self._child.wait() > 0:
-            raise RuntimeError(
-                "The symbolic grader did not start. "
-                f"See why with: {sys.executable} -c 'import generation.grading.symbolic'"
-            )
+        reply = self._exchange("")
+        fault = json.loads(reply) if reply else "its process ended, or ran out of time."
+        if fault and (reply or self._child.wait() != -signal.SIGKILL):  # which is how `close` ends it
+            self._stop()
+            raise UserError(f"The grader did not start: {fault}")
 
     def _exchange(self, line: str) -> bytes:
         assert self._child and self._child.stdin and self._child.stdout
@@ -85,52 +87,51 @@ class Worker:
                     os.killpg(child.pid, signal.SIGKILL)  # with whatever it has started
 
 
-class SymbolicWorker(Worker):
-    """A `plain` one takes a whole reply in place of an answer, and gives math-verify's own verdict."""
+def serve() -> None:
+    """The child answers a question a line. The first is empty, and its answer is what went wrong in `make`."""
+    parent, module, name, arguments = json.loads(sys.argv.pop())
 
-    def __init__(self, cpu_seconds: float = CPU_SECONDS, *, plain: bool = False) -> None:
-        super().__init__(__name__, os.getpid(), cpu_seconds, int(plain))
+    def leave_if_orphaned() -> None:
+        while os.getppid() == parent:  # the end of input is not enough: the parent's forks may hold the pipe open
+            time.sleep(1)
+        os._exit(0)
 
-    def equivalent(self, gold: str, answer: str) -> bool | None:
-        return self.ask(gold, answer)
+    threading.Thread(target=leave_if_orphaned, daemon=True).start()
+    questions, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the check may read, print and fork without touching the two pipes
+    os.dup2(2, 1)
+    os.register_at_fork(after_in_child=answers.close)
+    try:
+        check, fault = getattr(importlib.import_module(module), name)(*arguments), ""
+    except UserError as error:
+        fault = str(error)
+    for line in questions:
+        print(json.dumps(check(*json.loads(line)) if line.strip() else fault), file=answers, flush=True)
+
+
+def symbolic_check(plain: bool = False, cpu_seconds: float = CPU_SECONDS) -> Check:
+    """For a Worker. A `plain` one takes a whole reply in place of an answer, and gives math-verify's own verdict."""
+    from generation.grading.symbolic import same_expression
+
+    def check(gold: str, answer: str, seconds: float = cpu_seconds) -> bool | None:
+        # SIGPROF counts CPU time, so a busy machine does not set it off, and it kills even inside C code.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        result = _math_verify(gold, answer) if plain else verdict(gold, answer, same_expression)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        return result
+
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    with contextlib.suppress(ValueError, OSError):  # macOS refuses, and so does a lower limit already set
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    check("x+x", "2x", 0)  # the first is slow, and has no deadline
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the parser remarks on LaTeX that it cannot read
+    return check
 
 
 def _math_verify(gold: str, reply: str) -> bool:
     from math_verify import parse, verify
 
     # It misreads a gold that is not marked as LaTeX. Its own timers are off, since this process has a deadline.
-    wanted, found = (
-        parse(text, parsing_timeout=None) for text in (gold if "$" in gold.replace("\\$", "") else f"${gold}$", reply)
-    )
+    marked = gold if "$" in gold.replace("\\$", "") else f"${gold}$"
+    wanted, found = parse(marked, parsing_timeout=None), parse(reply, parsing_timeout=None)
     return bool(verify(wanted, found, timeout_seconds=None))
-
-
-def _serve(parent: int, cpu_seconds: float, plain: bool) -> None:
-    """Answers a question a line. An empty one is the warm-up, which has no deadline."""
-
-    def leave_if_orphaned(*_: object) -> None:
-        if os.getppid() != parent:
-            os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    # End of input is not enough: the parent's forks may hold the pipe open.
-    signal.signal(signal.SIGALRM, leave_if_orphaned)
-    signal.setitimer(signal.ITIMER_REAL, 1, 1)
-    replies, sys.stdout = sys.stdout, sys.stderr
-
-    from generation.grading.symbolic import same_expression
-
-    with contextlib.suppress(ValueError, OSError):  # macOS refuses, and so does a lower limit already set
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-    for line in sys.stdin:
-        gold, answer = json.loads(line) if line.strip() else ("x+x", "2x")
-        # SIGPROF counts CPU time, so a busy machine does not set it off, and it kills even inside C code.
-        signal.setitimer(signal.ITIMER_PROF, cpu_seconds if line.strip() else 0)
-        result = _math_verify(gold, answer) if plain else verdict(gold, answer, same_expression)
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        print(json.dumps(result), file=replies, flush=True)
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3] == "1")

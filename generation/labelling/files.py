@@ -1,6 +1,5 @@
 """Reads and writes `labels.jsonl`."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -9,18 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from configs.errors import UserError
+from configs import UserError, log
 from generation.exports.describing import prompts_hash
 from generation.exports.record import ExportRecord
 from generation.outcomes.labels import advantages, best_first, make_labels
 from generation.outcomes.table import CELL, Outcomes
 from generation.outputs import OutputFolder, check_format
-from generation.problems.problem import Problem
-from generation.problems.rows import Row
-from generation.problems.tables import read_rows
-from generation.tasks.variants import ORIGINAL, Variants, read_variants
-
-log = logging.getLogger("parasolve")
+from generation.problems import Problem, Row, read_rows
+from generation.tasks import ORIGINAL, Variants, read_variants
 
 FORMAT = 1
 MOST_TRIALS = 1000
@@ -41,7 +36,7 @@ def _rows(outcomes: Outcomes, scheme: str, record: ExportRecord) -> Iterator[dic
     targets = np.nan_to_num(advantages(outcomes)) / 2 + 0.5 if scheme == "advantage" else np.nan_to_num(labels.targets)
     trials, orders = outcomes.trials() * ~outcomes.is_given[:, None], best_first(outcomes)
     for row, problem in enumerate(outcomes.problems):
-        is_ranked = scheme == "top_n" and not outcomes.is_given[row]
+        order = orders[row] if scheme == "top_n" and not outcomes.is_given[row] else sorted(orders[row])
         tried = {names[at]: outcomes.cells[row, at] for at in np.flatnonzero(trials[row])}
         yield {
             "format": FORMAT,
@@ -49,9 +44,7 @@ def _rows(outcomes: Outcomes, scheme: str, record: ExportRecord) -> Iterator[dic
             "problem": problem.text,
             "subject": problem.subject,
             "scheme": scheme,
-            "labels": [
-                names[at] for at in (orders[row] if is_ranked else sorted(orders[row])) if labels.helpful[row, at]
-            ],
+            "labels": [names[at] for at in order if labels.helpful[row, at]],
             "targets": targets[row].round(4).tolist(),
             "correct": {name: round(float(np.nansum(cells["correct"]))) for name, cells in tried.items()},
             "trials": {name: int(trials[row, names.index(name)]) for name in tried},
@@ -79,9 +72,8 @@ def labelled_task(rows: Sequence[Row]) -> tuple[ExportRecord, Variants]:
         record = ExportRecord.from_stored(stored)
         return record, read_variants(record.variants or "han")
     han, cells = read_variants("han"), [row.get("correct") or row.get("labels") or () for row in rows]
-    names = dict.fromkeys(
-        name for cell in cells if isinstance(cell, dict | list) for name in cell if isinstance(name, str)
-    )
+    listed = (name for cell in cells if isinstance(cell, dict | list) for name in cell)
+    names = dict.fromkeys(name for name in listed if isinstance(name, str))
     if all(name == ORIGINAL or han.match(name) for name in names):
         return ExportRecord(prompts=prompts_hash()), han
     variants = {name: {"recorded_only": True} for name in names if name != ORIGINAL}
@@ -154,9 +146,8 @@ def _names(row: Row, column: str, variants: Variants) -> list[str]:
     """Reads a list of variants, several in one cell, or a zero or one for each variant."""
     value = row.get(column) or []
     items = value if isinstance(value, list) else re.findall(r"[^\s,;|\[\]'\"][^,;|\[\]'\"]*", str(value))
-    items = [
-        word for item in map(str, items) for word in ([item] if variants.match(item) else re.findall(r"[\w.]+", item))
-    ]
+    words = ([item] if variants.match(item) else re.findall(r"[\w.]+", item) for item in map(str, items))
+    items = [word for own in words for word in own]
     if len(items) == len(variants) and set(items) <= {"0", "1", "0.0", "1.0"}:
         return [name for name, item in zip(variants, items, strict=True) if float(item)]
     return [variants.find(item, row.where) for item in items]

@@ -1,22 +1,73 @@
-"""Fills the table of outcomes: has the solver, or its log, try each variant on each problem."""
+"""Fills the table of outcomes: has the solver, or its log, try the variants on each problem, all or as needed."""
 
 import asyncio
-import logging
+import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from configs.errors import UserError
-from generation.labelling.spending import PROBE, Job, spend
-from generation.llm.stages import Stages
+from configs import UserError, log
+from generation.llm import Stages
 from generation.outcomes.table import Outcomes, answer_number
-from generation.problems.problem import Problem
-from generation.strategies.trials import Trials
-from generation.tasks.variants import Variants
+from generation.problems import Problem
+from generation.strategies import Trials
+from generation.tasks import Variants
 
-log = logging.getLogger("parasolve")
+PROBE = 4  # variants that are tried before a problem may be left
+
+
+class Job(NamedTuple):
+    """Some trials of some variants, on the problem in one row of the outcomes."""
+
+    row: int
+    variants: Sequence[str]
+    trials: Sequence[int] = (0,)
+    is_follow_up: bool = False
+
+
+def spend(outcomes: Outcomes, run: Callable[[list[Job]], object], most_calls: int | None) -> None:
+    """New problems first, then more trials where variants disagree, and last the problems that were left early.
+
+    `run` makes the calls and fills in their outcomes. Cached calls count too, so a rerun is the same.
+    """
+    names, count = outcomes.variants.names, len(outcomes.problems)
+    left = math.inf if most_calls is None else most_calls
+    # In a random order, so that leaving a problem early favours no variant.
+    orders = [random.Random(problem.text).sample(names, len(names)) for problem in outcomes.problems]
+
+    def afford(jobs: list[Job]) -> None:
+        nonlocal left
+        chosen = []
+        for job in jobs:
+            if 0 < len(job.variants) <= left:
+                left -= len(job.variants)
+                chosen.append(job)
+        if chosen:
+            run(chosen)
+
+    def finish(rows: Sequence[int]) -> None:
+        afford([Job(row, orders[row][PROBE:], is_follow_up=True) for row in rows])
+
+    seen, left_early = 0, list[int]()
+    while seen < count and left >= len(names):
+        # Only as many as could all be finished; what they do not use goes to the next round.
+        fresh = np.arange(seen, min(count, seen + int(min(count, left / len(names)))))
+        seen += len(fresh)
+        afford([Job(row, orders[row][:PROBE]) for row in fresh.tolist()])
+        probed = outcomes.of_rows(fresh)
+        is_settled = (probed.disagreement() == 0) & (probed.trials().sum(axis=1) > 1)
+        left_early += fresh[is_settled].tolist()
+        finish(fresh[~is_settled].tolist())
+    for trial in range(1, outcomes.cells.shape[2]):
+        disagreement = outcomes.disagreement()
+        rows = np.argsort(-disagreement, kind="stable")[: np.count_nonzero(disagreement)]
+        afford([Job(row, names, [trial], is_follow_up=True) for row in rows])
+    if most_calls is not None:
+        finish(left_early)
 
 
 @dataclass(frozen=True)
@@ -29,18 +80,14 @@ class Labeller:
         """Gives each of the named variants all its trials on every problem."""
         outcomes = Outcomes.unknown(problems, self.variants, self.trials.count)
         jobs = [Job(row, names, range(self.trials.count)) for row in range(len(problems))]
-        self.stages.map(stage, lambda job: self._try(outcomes, job), jobs, len(names) * self.trials.count)
+        self.stages.map(stage, partial(self._try, outcomes), jobs, len(names) * self.trials.count)
         return outcomes
 
     def try_as_needed(self, problems: Sequence[Problem], most_calls: int | None) -> Outcomes:
         """Spends calls where variants disagree, taking the problems in their order."""
         affordable(most_calls, 1, len(self.variants))
         outcomes = Outcomes.unknown(problems, self.variants, self.trials.count)
-        spend(
-            outcomes,
-            lambda jobs: self.stages.map("label", lambda job: self._try(outcomes, job), jobs, PROBE),
-            most_calls,
-        )
+        spend(outcomes, lambda jobs: self.stages.map("label", partial(self._try, outcomes), jobs, PROBE), most_calls)
         if (tried := outcomes.trials().any(axis=1).sum()) < len(problems):
             log.warning("%d of %d problems were labelled; labels.max_calls=%s.", tried, len(problems), most_calls)
         return outcomes

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from configs.errors import UserError
+from configs import UserError
 from generation.llm.chat import Reply
 
 FILE_NAME = "cache.sqlite"
@@ -135,9 +135,8 @@ class Cache:
 
     def prune(self, model: str | None, days: float | None) -> None:
         """Deletes the replies that `contents` lists, and shrinks the file. What each run has spent is kept."""
-        if self._change(
-            "DELETE FROM replies WHERE (?1 IS NULL OR model = ?1) AND created <= ?2", model, _time_ago(days)
-        ):
+        statement = "DELETE FROM replies WHERE (?1 IS NULL OR model = ?1) AND created <= ?2"
+        if self._change(statement, model, _time_ago(days)):
             self._execute("VACUUM")
             self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -196,10 +195,8 @@ class Cache:
         if isinstance(error, sqlite3.ProgrammingError):
             return error
         if getattr(error, "sqlite_errorname", "").startswith(OUTSIDE_CAUSES):
-            return UserError(
-                f"Cannot use the cache {self.path}: {error}. "
-                "Free some disk space or set cache_dir, then run the command again."
-            )
+            fix = "Free some disk space or set cache_dir, then run the command again."
+            return UserError(f"Cannot use the cache {self.path}: {error}. {fix}")
         return UserError(
             f"The cache {self.path} is damaged ({str(error)[:100]}). Restore it from a backup, or move it and any "
             f"{FILE_NAME}-wal and {FILE_NAME}-shm away, or set cache_dir. With a new cache, calls are paid for "

@@ -13,6 +13,8 @@ PLACEHOLDER = "dry_run"  # the finish reason of a dry run's stand-in for a reply
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")  # the protocol's two names for a reply's token limit
 # The finish reasons with which providers say that they filtered a reply or gave up on it.
 BROKEN_OFF = re.compile(r"(?i)filter|safety|recitation|prohibit|block|refus|sensitive|abort|error|cancel|insufficient")
+# vLLM's extension of the chat protocol. OpenAI's own logprobs cover only what the model wrote itself.
+VLLM_FIELDS = {"prompt_logprobs": 0, "add_generation_prompt": False, "continue_final_message": True}
 
 
 class Expected(NamedTuple):
@@ -93,11 +95,8 @@ class Usage:
     dollars: float = 0.0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.completion_tokens + other.completion_tokens,
-            self.dollars + other.dollars,
-        )
+        prompt, completion = self.prompt_tokens + other.prompt_tokens, self.completion_tokens + other.completion_tokens
+        return Usage(prompt, completion, self.dollars + other.dollars)
 
     @property
     def tokens(self) -> int:
@@ -140,3 +139,24 @@ def assistant_turn(text: str) -> Message:
 def estimate_tokens(messages: Sequence[Message]) -> int:
     """Mathematics takes about three and a half characters a token; a turn's frame takes four tokens."""
     return sum(int(len(message["content"]) / 3.5) + 4 for message in messages)
+
+
+def asks_likelihood(messages: Sequence[Message]) -> bool:
+    """A request that ends in the assistant's turn asks how likely that is. The reply's text is the log-probability."""
+    return messages[-1]["role"] == "assistant"
+
+
+def likelihood_reply(log_probability: float, tokens: int) -> Reply:
+    return Reply(repr(log_probability), "likelihood", tokens, 0)
+
+
+def read_prompt_logprobs(entries: list[Any], ending: str) -> Reply:
+    """Sums vLLM's `prompt_logprobs` over the tokens that spell `ending`."""
+    total, letters = 0.0, len("".join(ending.split()))
+    for entry in reversed(entries):
+        if letters <= 0 or not entry:
+            break
+        token = next(iter(entry.values()))
+        total += token["logprob"]
+        letters -= len("".join((token.get("decoded_token") or "").split()))
+    return likelihood_reply(total, len(entries))

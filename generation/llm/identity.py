@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from configs.roles import Role, check_url
+from configs import Role
+from configs.roles import check_url
 
 OPENAI_URL = "https://api.openai.com/v1"
 # The vLLM flags that change which weights run, how a prompt is built, or how a reply is sampled and read.
@@ -61,11 +62,8 @@ def read_flags(arguments: Sequence[str]) -> list[list[str]]:
 
 def reply_flags(arguments: Sequence[str]) -> list[list[str]]:
     """The vLLM flags that change replies, in a fixed order."""
-    kept = [
-        flag
-        for flag in read_flags(arguments)
-        if REPLY_FLAGS.fullmatch(flag[0].split(".")[0]) and flag not in USUAL_FLAGS
-    ]
+    flags = (flag for flag in read_flags(arguments) if flag not in USUAL_FLAGS)
+    kept = [flag for flag in flags if REPLY_FLAGS.fullmatch(flag[0].split(".")[0])]
     for flag in kept:
         if flag[0] in FILE_FLAGS and os.path.isfile(flag[-1]):  # noqa: PTH113 (Path raises on a long inline template)
             flag[-1] = hashlib.sha256(Path(flag[-1]).read_bytes()).hexdigest()

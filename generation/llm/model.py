@@ -2,61 +2,55 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from configs.errors import UserError
-from configs.roles import Role
-from generation.llm.cache import Cache, digest
+from configs import Role, UserError
+from generation.llm.cache import digest
 from generation.llm.chat import Backend, CallFailed, Expected, Message, Reply, Request, Usage, assistant_turn
-from generation.llm.costs.budget import Account
-from generation.llm.costs.meter import Meter
+from generation.llm.costs.meter import Account
+from generation.llm.gpus.needs import Need
 from generation.llm.identity import model_identity
 from generation.llm.watching import Watch
+
+if TYPE_CHECKING:
+    from generation.llm.models import Models
 
 UNKNOWN_SERVER = "unknown"  # the backend of an export's model that ran on somebody's own server
 HOPELESS_FAILURES = 200
 USUAL_REPLY = Expected()
+Usable = Callable[[Reply], object]
 
 
 def _settings_key(role: Role) -> str:
     return digest(model_identity(role), role.temperature, role.max_tokens, role.extra_body).hex()
 
 
+@dataclass(eq=False)
 class LanguageModel:
     """One model in one role. A reply comes from the cache if it can, and otherwise from the backend."""
 
-    def __init__(
-        self,
-        name: str,
-        role: Role,
-        backend: Backend,
-        cache: Cache,
-        meter: Meter,
-        *,
-        seed: int,
-        bundled: Mapping[bytes, Reply],
-        serving: bool,
-        fresh: bool,
-    ) -> None:
-        self.name, self.role, self.backend = name, role, backend
-        self.check_ahead: Callable[[], Awaitable[None]] | None = None  # of the models that the run needs later
-        self.on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
-        self.on_failure: Callable[[CallFailed], None] | None = None
-        self._cache, self._meter, self._seed, self._serving, self._fresh = cache, meter, seed, serving, fresh
-        self._watch = Watch(name, meter.warn)
-        meter.after_stage.append(self._watch.warn_of_copies)
-        self._account = Account(name, role, cache, meter)
-        if role.is_priced:
-            meter.priced_roles.add(name)
-        self._bundled = bundled
-        self._settings = _settings_key(role)
-        self._slots = asyncio.Semaphore(role.concurrency)
+    name: str
+    role: Role
+    backend: Backend
+    models: "Models"  # its owner, which has the cache, the meter and the run's settings
+    on_text: Callable[[str], None] | None = None  # gets a reply in pieces, where the backend streams
+    on_failure: Callable[[CallFailed], None] | None = None
+
+    def __post_init__(self) -> None:
+        self._cache, self._meter = self.models.cache, self.models.meter
+        self._watch = Watch(self.name, self._meter.warn)
+        self._meter.after_stage.append(self._watch.warn_of_copies)
+        self._account = Account(self.name, self.role, self._cache, self._meter)
+        if self.role.is_priced:
+            self._meter.priced_roles.add(self.name)
+        self._bundled = self.models.bundled_replies() if self.role.backend == "transformers" else {}
+        self._settings, self._need = _settings_key(self.role), Need(self.name, self.role)
+        self._slots = asyncio.Semaphore(self.role.concurrency)
         self._open: dict[bytes, asyncio.Event] = {}
-        self._checked = asyncio.Event()
-        self._checking = asyncio.Lock()
+        self._checked, self._checking = asyncio.Event(), asyncio.Lock()
 
     def with_sampling(self, **changes: Any) -> "LanguageModel":
         """The same model with other sampling settings. The two share one limit of concurrency."""
@@ -88,17 +82,12 @@ class LanguageModel:
         async with self._checking:
             if not self._checked.is_set():
                 await self.backend.check()
-                if self.check_ahead:
-                    await self.check_ahead()
+                if not self.models.dry_run:
+                    await self.models.check_ahead(self._need)
                 self._checked.set()
 
     async def reply(
-        self,
-        messages: Sequence[Message],
-        sample: int = 0,
-        *,
-        expected: Expected = USUAL_REPLY,
-        usable: Callable[[Reply], object] = bool,
+        self, messages: Sequence[Message], sample: int = 0, *, expected: Expected = USUAL_REPLY, usable: Usable = bool
     ) -> Reply:
         """Sample number `sample` of the reply, which is kept only if it is `usable`. A dry run gives `expected`."""
         key = self.key(messages, sample)
@@ -139,15 +128,13 @@ class LanguageModel:
             return reply
         # Earlier releases stored servers' empty and filtered replies. A model in this process means what it says.
         is_defective = self.role.backend != "transformers" and reply.defect(self.role.extra_body)
-        return None if self._fresh or is_defective else reply
+        return None if self.models.fresh or is_defective else reply
 
-    async def _call(
-        self, key: bytes, messages: Sequence[Message], expected: Expected, usable: Callable[[Reply], object]
-    ) -> Reply:
+    async def _call(self, key: bytes, messages: Sequence[Message], expected: Expected, usable: Usable) -> Reply:
         role = self.role
-        seed = (int.from_bytes(key[:4]) + self._seed) % 2**31
+        seed = (int.from_bytes(key[:4]) + self.models.seed) % 2**31
         sampling = (role.temperature, role.max_tokens, role.extra_body, seed)
-        request = Request(messages, *sampling, self.on_text, expected, self._account.charge, self._serving)
+        request = Request(messages, *sampling, self.on_text, expected, self._account.charge, self.models.serving)
         self._meter.pending_calls += 1
         try:
             await self.check()
@@ -164,9 +151,11 @@ class LanguageModel:
             self._meter.pending_calls -= 1
 
     async def _complete(self, request: Request) -> Reply:
+        turn = self.models.turn(self._need, self.backend)
         if self.backend.manages_tries:
-            return await self.backend.complete(request)
-        async with self._slots, request.charge(request) as charge:
+            async with turn:
+                return await self.backend.complete(request)
+        async with self._slots, turn, request.charge(request) as charge:
             charge.is_waived, started = True, time.monotonic()
             reply = await self.backend.complete(request)
             charge.is_waived, charge.tokens = False, reply.tokens

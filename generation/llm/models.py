@@ -1,22 +1,22 @@
 """The one owner of a run's language models: their backends and GPUs, the reply cache and the budget."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from configs.errors import UserError
-from configs.roles import Budget, Role
+from configs import Role, UserError, log
+from configs.roles import Budget
 from generation.llm.cache import Cache
-from generation.llm.chat import Backend, Reply, Request
+from generation.llm.chat import Backend, Reply
 from generation.llm.costs.dry_run import DryRunBackend
 from generation.llm.costs.meter import Meter
-from generation.llm.gpus.needs import ENCODERS, Need
+from generation.llm.gpus.needs import ENCODERS, LOCAL_BACKENDS, Need
 from generation.llm.gpus.placement import Placement, make_plan
 from generation.llm.gpus.turns import Turns
 from generation.llm.identity import base_url
@@ -24,8 +24,6 @@ from generation.llm.local.batching import COMPUTE
 from generation.llm.local.in_process import LocalBackend
 from generation.llm.model import UNKNOWN_SERVER, LanguageModel
 from generation.llm.remote.openai import OpenAIBackend
-
-log = logging.getLogger("parasolve")
 
 
 @dataclass
@@ -105,12 +103,17 @@ class Models:
         if self.budget.dollars is not None and role.backend == "openai" and not role.is_priced:
             log.warning("The %s has no input_price or output_price, so budget.dollars takes it to be free.", name)
         backend = DryRunBackend(self.measured_reply_tokens.get(name)) if self.dry_run else self._backend(need)
-        bundled = self.bundled_replies() if role.backend == "transformers" else {}
-        options: dict[str, Any] = {"seed": self.seed, "serving": self.serving, "fresh": self.fresh}
-        model = LanguageModel(name, role, backend, self.cache, self.meter, bundled=bundled, **options)
-        if not self.dry_run:
-            model.check_ahead = partial(self.check_ahead, need)
-        return model
+        return LanguageModel(name, role, backend, self)
+
+    def turn(self, need: Need, backend: Any) -> AbstractAsyncContextManager[None]:
+        """To be held during a call. A local backend is started where the plan says, once it is its turn there."""
+
+        async def start() -> None:
+            await backend.start(self.plan.place(need))
+            self.most_calls = max(self.most_calls, getattr(backend, "concurrency", 0))
+
+        is_local = need.kind in LOCAL_BACKENDS and not self.dry_run
+        return self.turns.using(need.key, self.plan, start, backend.close) if is_local else nullcontext()
 
     async def free_all_but(self, *models: LanguageModel) -> None:
         """Makes room for these models, in case the others are on their GPUs. A later call starts the others again."""
@@ -134,11 +137,11 @@ class Models:
         if role.backend == UNKNOWN_SERVER:
             return _UnknownServer(need)
         if role.backend == "transformers":
-            return _Placed(LocalBackend(name, role), need, self)
+            return LocalBackend(name, role)
         if role.backend == "vllm":
             from generation.llm.local.vllm import VllmBackend  # it needs POSIX
 
-            return _Placed(VllmBackend(name, role, self.out_dir), need, self)
+            return VllmBackend(name, role, self.out_dir)
         return OpenAIBackend(name, role, base_url(role), os.environ.get(role.api_key_env, ""))
 
 
@@ -151,25 +154,3 @@ class _UnknownServer(Backend):
     async def check(self) -> None:
         name, model = self.need.name, self.need.role.model
         raise UserError(f"The export's {name}, {model}, ran on a server of your own. Set {name}.base_url.")
-
-
-class _Placed(Backend):
-    """A local backend that runs where the plan says, and waits for its turn there."""
-
-    def __init__(self, backend: Any, need: Need, models: Models) -> None:
-        self._backend, self._need, self._key, self._models = backend, need, need.key, models
-        self.manages_tries = backend.manages_tries
-
-    async def check(self) -> None:
-        await self._backend.check()
-
-    async def complete(self, request: Request) -> Reply:
-        async with self._models.turns.using(self._key, self._models.plan, self._start, self.close):
-            return await self._backend.complete(request)
-
-    async def close(self) -> None:
-        await self._backend.close()
-
-    async def _start(self) -> None:
-        await self._backend.start(self._models.plan.place(self._need))
-        self._models.most_calls = max(self._models.most_calls, getattr(self._backend, "concurrency", 0))

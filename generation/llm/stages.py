@@ -1,26 +1,21 @@
 """The one runner of asynchronous work: an event loop in a thread, and stages with progress and a summary."""
 
 import asyncio
-import gc
-import logging
 import math
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
-from configs.errors import UserError
+from configs import UserError, log
 from generation.llm.costs.meter import Tally
 from generation.llm.costs.progress import StageProgress
 from generation.llm.models import Models
 from generation.outputs import write_rows
 
-log = logging.getLogger("parasolve")
-
 REFILL_SECONDS = 0.02
-COLLECT_AFTER_OBJECTS = 50_000
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +29,6 @@ class Stages:
 
     def __init__(self, models: Models, concurrency: int) -> None:
         self.models, self._concurrency = models, concurrency
-        self.after_each = models.meter.after_stage
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="parasolve", daemon=True)
         self._thread.start()
@@ -60,9 +54,9 @@ class Stages:
         meter.begin(stage)
         try:
             progress = StageProgress(meter, len(items))
-            with progress.showing, _rare_collections():
+            with progress.showing:
                 results = self.run(self._map(work, items, max(calls_each, 1), progress))
-            for report in self.after_each:
+            for report in meter.after_stage:
                 report()
             if not self.models.dry_run and any(tally != Tally() for tally in meter.stage_tallies().values()):
                 log.info("%s", progress.describe())
@@ -148,17 +142,6 @@ class Stages:
                 )
         if not meter.failures:
             path.unlink(missing_ok=True)
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Python's garbage collector stops every call while it runs, and calls leave it little to collect."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(COLLECT_AFTER_OBJECTS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 async def _cancel_other_tasks() -> None:

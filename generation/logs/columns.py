@@ -1,17 +1,13 @@
 """Decides what the columns of a log mean, and refuses a table whose meaning is not clear."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from configs.errors import UserError
-from generation.problems import layouts
-from generation.problems.rows import Row, canonical
-
-log = logging.getLogger("parasolve")
+from configs import UserError, log
+from generation.problems import Row, canonical, layouts
 
 SETTING = "data.attempt_columns"
 NAMES = {

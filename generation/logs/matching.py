@@ -1,23 +1,18 @@
 """Gathers a log's attempts by problem, and finds the attempts that belong to a problem of the run."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError, log
 from generation.grading.short_answers import normalise_words
 from generation.logs.columns import SETTING, Columns
 from generation.logs.recorded import Recorded, is_our_own
-from generation.problems import layouts
+from generation.problems import Problem, Row, fingerprint, layouts
 from generation.problems.golds import accepted_answers
 from generation.problems.options import listed_options
-from generation.problems.problem import Problem, fingerprint
-from generation.problems.rows import Row
-
-log = logging.getLogger("parasolve")
 
 MOST_DISAGREEING = 0.2  # the share of problems that may differ from the log's, as mended ones do
 
@@ -77,9 +72,8 @@ class Index:
         """Under one id, variants may word the problem differently. A variant that comes again is at a new problem."""
         same_text = self._by_text.setdefault(fingerprint(said.text), []) if said.text else []
         same_id = self._by_id.setdefault(said.id, []) if said.id else [one for one in same_text if not one.id]
-        logged = next(
-            (one for one in same_id if variant not in one.attempts and (said.id or one.options == said.options)), None
-        )
+        alike = (one for one in same_id if said.id or one.options == said.options)
+        logged = next((one for one in alike if variant not in one.attempts), None)
         if logged is None or is_our_own(said.row):
             self.problems.append(logged := said)
             same_id.append(said)
@@ -111,15 +105,13 @@ class Index:
         forms = [_gold_forms(problem) if logged.gold is not None else set() for problem, logged in pairs]
         known, by_text, by_gold = set().union(*forms), [], []
         for (problem, logged), own in zip(pairs, forms, strict=True):
-            is_reworded = logged.text and logged not in self._same_text(problem)
+            where, is_reworded = logged.row.where, logged.text and logged not in self._same_text(problem)
             if is_reworded and _shared_words(problem.text, logged.text) < 0.9:
-                by_text.append(f"{problem.id} is {problem.text!r:.80}, and {logged.row.where} has {logged.text!r:.80}")
+                by_text.append(f"{problem.id} is {problem.text!r:.80}, and {where} has {logged.text!r:.80}")
             # A gold in another form, such as a worked solution, is neither a number nor any problem's answer.
             golds = logged.golds if own else set()
             if not golds & own and any(gold in known or gold.isdigit() for gold in golds):
-                by_gold.append(
-                    f"{problem.id} has {problem.gold_text!r:.80}, and {logged.row.where} {logged.gold!r:.80}"
-                )
+                by_gold.append(f"{problem.id} has {problem.gold_text!r:.80}, and {where} {logged.gold!r:.80}")
         for name, wrong in {"problem": by_text, "gold": by_gold}.items():
             said = f"The log's {name} differs for {len(wrong):,} of {len(pairs):,} problems: {next(iter(wrong), '')}."
             if len(wrong) > MOST_DISAGREEING * len(pairs):

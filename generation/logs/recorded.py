@@ -1,17 +1,14 @@
 """One recorded attempt, and how the cells of a log's row are read into it."""
 
 import json
-import logging
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from configs.errors import UserError
+from configs import UserError, log
 from generation.logs.columns import SETTING, VERDICTS, Columns, word
 from generation.outputs import check_format
-from generation.problems.rows import Row, is_empty
-
-log = logging.getLogger("parasolve")
+from generation.problems import Row, is_empty
 
 FORMAT = 1  # of our own attempts.jsonl
 # These strategies saw the gold, so nothing may be learned from their attempts.
@@ -56,18 +53,14 @@ def read_entries(columns: Columns) -> list[Entry]:
     """The attempts in a table's rows."""
     entries = [entry for row in columns.rows if (entry := _entry(row, columns))]
     if columns["error"] and (failed := [row for row, *_ in entries if _has_failed(row, columns)]):
-        log.warning(
-            "%d attempts have an error, such as %s. They are unknown, not wrong. To count them, set %s.error=.",
-            *(len(failed), failed[0].where, SETTING),
-        )
+        message = "%d attempts have an error, such as %s. They are unknown, not wrong. To count them, set %s.error=."
+        log.warning(message, len(failed), failed[0].where, SETTING)
     made = [one for one in entries if not one.attempt.is_unknown]
     for side in ("prompt_tokens", "completion_tokens"):
         missing = [row for row, _, one in made if not getattr(one, side) and _number(row, columns[side]) is None]
         if missing and (len(missing) < len(made) or any(row.get(*columns["total_tokens"]) for row in missing)):
-            log.warning(
-                "%d attempts have no %s, such as %s. Their cost is inexact or, with no tokens at all, unknown.",
-                *(len(missing), side, missing[0].where),
-            )
+            message = "%d attempts have no %s, such as %s. Their cost is inexact or, with no tokens at all, unknown."
+            log.warning(message, len(missing), side, missing[0].where)
     # What a tool writes where it found no answer must not win a vote.
     seen = {(one.prediction, one.correct) for *_, one in made}
     blank = {text for text, correct in seen if text and _is_placeholder(text, correct) and (text, True) not in seen}

@@ -8,10 +8,10 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError
+from generation.problems import Row
 from generation.problems.chats import read_chat
 from generation.problems.layouts import NAMES
-from generation.problems.rows import Row
 
 _ZSTANDARD = 93  # the number of this compression in a zip file
 
@@ -167,13 +167,12 @@ def _expected(result: Row) -> list[str]:
 
 def _question(fields: dict[str, Any], prompt: str) -> str:
     """The problem without the prompt around it: the fields that are in the prompt, less labels such as a subject."""
+
+    def is_shown(text: str) -> bool:
+        return text in prompt or json.dumps(text, ensure_ascii=False)[1:-1] in prompt
+
     texts = {name: text.strip() for name, text in fields.items() if isinstance(text, str)}
-    shown = {
-        name: text
-        for name, text in texts.items()
-        if name.lower() not in NAMES["answer"]
-        and (text in prompt or json.dumps(text, ensure_ascii=False)[1:-1] in prompt)
-    }
+    shown = {name: text for name, text in texts.items() if name.lower() not in NAMES["answer"] and is_shown(text)}
     main = [text for name, text in shown.items() if name.lower() in NAMES["problem"] or len(text.split()) > 5]
     whole = dict.fromkeys(text for text in main if not any(text in other != text for other in main))
     return "\n".join(whole or shown.values()).strip() or Row("", texts).get(*NAMES["problem"]) or prompt

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from generation.outcomes.table import Array, Outcomes, known_mean
-from generation.tasks.variants import ORIGINAL
+from generation.tasks import ORIGINAL
 
 UNIFORM_WEIGHT = 0.05  # a problem that is always or never solved says next to nothing about variants
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from generation.problems.problem import Problem
-from generation.tasks.variants import ORIGINAL, Variants
+from generation.problems import Problem
+from generation.tasks import ORIGINAL, Variants
 
 Array = NDArray[Any]
 

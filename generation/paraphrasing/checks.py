@@ -160,9 +160,7 @@ def _changes_numbers(original: str, text: str) -> bool:
 def _implied(text: str) -> set[str]:
     """The numbers that words such as "twice" and "second" stand for."""
     words = set(re.findall(r"[a-z]+", text.casefold()))
-    cardinals = re.sub(
-        _ORDINAL, lambda word: _CARDINALS.get(word[0]) or re.sub("ie$", "y", word[0][:-2]), text.casefold()
-    )
+    cardinals = _ORDINAL.sub(lambda word: _CARDINALS.get(word[0]) or re.sub("ie$", "y", word[0][:-2]), text.casefold())
     return spelled_numbers(cardinals) | {str(n) for word in words & _IMPLIED.keys() for n in _IMPLIED[word]}
 
 
@@ -194,8 +192,7 @@ def _values(text: str) -> dict[Fraction, set[str]]:
 def _solved(original: str, text: str) -> bool:
     if _ANSWER_GIVEN.search(text) and not _ANSWER_GIVEN.search(original):
         return True
-    if "=" in text and "=" not in original:
-        results = {_plain(result.rstrip(".,")) for result in _WORKED_SUM.findall(prose(text))}
-        if results and results - numbers(original) - spelled_numbers(original):
-            return True
-    return False
+    if "=" not in text or "=" in original:
+        return False
+    results = {_plain(result.rstrip(".,")) for result in _WORKED_SUM.findall(prose(text))}
+    return bool(results and results - numbers(original) - spelled_numbers(original))

@@ -1,17 +1,20 @@
-"""One paraphrase, and what its checks found."""
+"""One paraphrase, what its checks found, and whether it gives the answer away."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from generation.llm.chat import Usage
-from generation.paraphrasing.judging import Judgement
-from generation.paraphrasing.leaks import leaks_answer
-from generation.problems.problem import Problem
+from generation.grading.short_answers import normalise_words
+from generation.llm import Usage
+from generation.paraphrasing.checks import numbers, prose, spelled_numbers
+from generation.paraphrasing.prompts import Judgement
+from generation.problems import Problem
 
 FORMAT = 1
 CALL_FAILED = "call_failed"
+_PLAIN_NUMBER = re.compile(r"(?:\\?\$)?-?[\d.][\d,.]*+(?:\\?%|\^\{?\\circ\}?|\\text\{[^{}]*\}(?:\^\d)?)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,3 +64,29 @@ class Paraphrase:
 def count_faults(faults: Iterable[str | None]) -> str:
     """How often each fault occurs, commonest first, as in "3 solved, 1 empty". It is empty where there is none."""
     return ", ".join(f"{count} {fault}" for fault, count in Counter(filter(None, faults)).most_common())
+
+
+def leaks_answer(problem: Problem, text: str) -> bool:
+    """Whether `text` states a gold answer that the problem itself does not. It is reported, and changes no prompt."""
+    golds = (problem.gold_text,) if problem.answers and problem.kind == "choice" else problem.answers
+    states = _states_mathematics if problem.kind == "math" else _states_words
+    return any(states(text, gold) and not states(problem.text, gold) for gold in golds)
+
+
+def _states_words(text: str, gold: str) -> bool:
+    return f" {normalise_words(gold)} " in f" {normalise_words(text)} "
+
+
+def _states_mathematics(text: str, gold: str) -> bool:
+    if _PLAIN_NUMBER.fullmatch(prose(gold)) and (value := numbers(gold.partition("\\text")[0])):
+        # "One" is too common a word to count as the number.
+        return value <= numbers(text) or (value != {"1"} and value <= spelled_numbers(text))
+    wanted = _compact(gold)
+    if wanted.isalpha():
+        return _states_words(text, wanted)
+    return bool(wanted) and bool(re.search(rf"(?<![\d.]){re.escape(wanted)}(?!\.?\d)", _compact(text)))
+
+
+def _compact(text: str) -> str:
+    text = re.sub(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2", prose(text))
+    return re.sub(r"\\left|\\right|\\text|\\[!,]|[\s${}]", "", text)

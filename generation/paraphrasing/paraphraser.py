@@ -1,24 +1,20 @@
-"""Gives a problem's paraphrase for a variant: a supplied one, or one that is written, checked and written again."""
+"""Gives the paraphrases for variants: supplied ones, or ones that are written, checked and written again."""
 
-import logging
+import asyncio
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from configs.errors import UserError
-from configs.roles import Role
+from configs import Role, UserError, log
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, Expected, Message, Reply
-from generation.llm.model import LanguageModel
+from generation.llm import CallFailed, Expected, LanguageModel, Message, Reply, Stages
+from generation.outputs import OutputFolder
 from generation.paraphrasing.checks import CHECKS, find_fault
-from generation.paraphrasing.judging import read_judgement
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase, count_faults
-from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt
+from generation.paraphrasing.prompts import judge_prompt, paraphrase_prompt, read_judgement
 from generation.paraphrasing.supplied import Supplied
-from generation.problems.problem import Problem
-from generation.tasks.variants import Variant, Variants
-
-log = logging.getLogger("parasolve")
+from generation.problems import Problem
+from generation.tasks import Variant, Variants
 
 JUDGE_TRIES = 2
 _PREAMBLE = re.compile(
@@ -26,6 +22,7 @@ _PREAMBLE = re.compile(
     r"|\W{0,3}(?:reword(?:ed)?|paraphrased?|rewritten)(?: problem| question| version)?\**:\**\s*)",
     re.IGNORECASE,
 )
+Entry = tuple[Problem, Paraphrase]
 
 
 def wording_of(reply: Reply) -> str:
@@ -123,3 +120,21 @@ class Paraphraser:
             if verdict := read_judgement(reply.text):
                 return replace(paraphrase, fault=verdict.fault, reason=verdict.reason, judgement=verdict, cost=cost)
         return replace(paraphrase, fault="no_verdict", reason=reply.text[:200], cost=cost)
+
+
+def paraphrase_all(stages: Stages, paraphraser: Paraphraser, problems: Sequence[Problem]) -> list[Entry]:
+    """Each problem's paraphrase for every variant that rewords."""
+    names = [name for name, variant in paraphraser.variants.items() if variant.rewrite]
+    if not names:
+        raise UserError("No variant has a `rewrite` instruction, so there is nothing to paraphrase.")
+
+    async def every_variant(problem: Problem) -> list[Paraphrase]:
+        return await asyncio.gather(*(paraphraser.paraphrase(problem.without_gold(), name) for name in names))
+
+    found = stages.map("paraphrase", every_variant, problems, calls_each=len(names))
+    return [(problem, one) for problem, paraphrases in zip(problems, found, strict=True) for one in paraphrases]
+
+
+def save_paraphrases(out: OutputFolder, entries: Sequence[Entry]) -> None:
+    rows = (paraphrase.row(problem) for problem, paraphrase in entries)
+    out.write_rows("paraphrases.jsonl", rows, f"{len(entries)} paraphrases")

@@ -1,9 +1,13 @@
-"""What the paraphraser and its judge are asked. A change to this wording makes their cached replies miss."""
+"""What the paraphraser and its judge are asked, and how the verdict is read. New wording makes cached replies miss."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from generation.llm.chat import Message, assistant_turn, user_turn
-from generation.tasks.variants import Variant
+from generation.grading.extract import without_thinking
+from generation.llm import Message, user_turn
+from generation.llm.chat import assistant_turn
+from generation.tasks import Variant
 
 
 def paraphrase_prompt(text: str, variant: Variant, earlier: Sequence[str]) -> list[Message]:
@@ -18,14 +22,40 @@ def paraphrase_prompt(text: str, variant: Variant, earlier: Sequence[str]) -> li
 
 
 def judge_prompt(original: str, paraphrase: str, variant: Variant) -> list[Message]:
-    return [
-        user_turn(
-            "Check a paraphrase of a problem. Do not solve it.\n\n"
-            f"Original:\n{original}\n\nParaphrase:\n{paraphrase}\n\n"
-            f"Technique asked for: {variant.label}. {variant.rewrite}\n\n"
-            "Reply in exactly these three lines:\n"
-            "Reason: one sentence\n"
-            "Consistent: yes if the paraphrase asks the same thing and has the same answer, else no\n"
-            "Technique: yes if it uses the technique asked for, else no"
-        )
-    ]
+    question = (
+        "Check a paraphrase of a problem. Do not solve it.\n\n"
+        f"Original:\n{original}\n\nParaphrase:\n{paraphrase}\n\n"
+        f"Technique asked for: {variant.label}. {variant.rewrite}\n\n"
+        "Reply in exactly these three lines:\n"
+        "Reason: one sentence\n"
+        "Consistent: yes if the paraphrase asks the same thing and has the same answer, else no\n"
+        "Technique: yes if it uses the technique asked for, else no"
+    )
+    return [user_turn(question)]
+
+
+class Judgement(NamedTuple):
+    consistent: bool
+    technique: bool
+    reason: str
+
+    @property
+    def fault(self) -> str | None:
+        if not self.consistent:
+            return "inconsistent"
+        return None if self.technique else "wrong_technique"
+
+
+def read_judgement(reply: str) -> Judgement | None:
+    """Takes the lines that were asked for, also in Markdown or as JSON. None if a verdict is missing."""
+    text = without_thinking(reply)
+
+    def verdict(name: str) -> bool | None:
+        found = re.findall(rf"{name}[\w ]{{0,10}}[\W_]{{1,8}}(yes|no|true|false)\b(?! if)", text, re.IGNORECASE)
+        return found[-1].lower() in ("yes", "true") if found else None
+
+    consistent, technique = verdict("consisten"), verdict("technique")
+    if consistent is None or technique is None:
+        return None
+    reason = re.search(r'reason[*" ]*:[*" ]*(.*?)(?:"\s*[,}]|$)', text, re.IGNORECASE | re.MULTILINE)
+    return Judgement(consistent, technique, reason[1][:500] if reason else "")

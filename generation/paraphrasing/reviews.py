@@ -5,14 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from configs.errors import UserError
+from configs import UserError
 from generation.outputs import check_format, output_file
-from generation.paraphrasing.judging import Judgement
 from generation.paraphrasing.paraphrase import Paraphrase
-from generation.problems.problem import Problem
-from generation.problems.rows import Row
-from generation.problems.tables import read_rows
-from generation.tasks.variants import Variants
+from generation.paraphrasing.prompts import Judgement
+from generation.problems import Problem, Row, read_rows
+from generation.tasks import Variants
 
 FORMAT = 1
 COLUMNS = (
@@ -20,10 +18,7 @@ COLUMNS = (
     *("fault", "judge_consistent", "judge_technique", "judge_reason", "format"),
 )
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-VERDICTS = {
-    **dict.fromkeys(("yes", "y", "true", "1", "pass", "ok"), True),
-    **dict.fromkeys(("no", "n", "false", "0", "fail"), False),
-}
+YES, NO = ("yes", "y", "true", "1", "pass", "ok"), ("no", "n", "false", "0", "fail")
 
 
 class Review(NamedTuple):
@@ -85,6 +80,6 @@ def _text(row: Row, column: str) -> str:
 
 def _verdict(row: Row, column: str) -> bool | None:
     text = row.text(column)
-    if text is not None and text.lower() not in VERDICTS:
+    if text is not None and text.lower() not in (*YES, *NO):
         raise UserError(f"{row.where}: {column} is {text!r}. Write yes or no, or leave it empty.")
-    return None if text is None else VERDICTS[text.lower()]
+    return None if text is None else text.lower() in YES

@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from configs.errors import UserError
+from configs import UserError
 from generation.outputs import check_format
 from generation.paraphrasing.paraphrase import CALL_FAILED, FORMAT, Paraphrase
 from generation.paraphrasing.reviews import read_reviews
-from generation.problems.problem import Problem, fingerprint
-from generation.problems.rows import Row
-from generation.problems.tables import read_rows
-from generation.tasks.variants import Variants, read_variants
+from generation.problems import Problem, Row, fingerprint, read_rows
+from generation.tasks import Variants, read_variants
 
 TEXT_COLUMNS = ("paraphrase", "text")
 

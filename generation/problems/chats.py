@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from configs.errors import UserError
+from configs import UserError
 from generation.problems.rows import Row, parse_cell
 
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from string import ascii_uppercase
 
-from configs.errors import UserError
+from configs import UserError
 from generation.problems.drafts import Draft
 from generation.problems.golds import verdict_of
 from generation.problems.rows import parse_cell
@@ -34,17 +34,13 @@ def gold_lookup(drafts: Sequence[Draft], setting: str, note: Callable[[str], Non
     where, example = numbers[0][0].row.where, numbers[0][1]
     named, from_0, from_1 = found_by(usual), found_by(_from_0), found_by(_from_1)
     if from_0 == from_1 > named:
-        raise UserError(
-            f"{where}: the answer {example} is a position that could count from 0 or from 1. If the first option "
-            "is 0, set data.choice_answers=from_0; if it is 1, set data.choice_answers=from_1."
-        )
+        fix = "If the first option is 0, set data.choice_answers=from_0; if it is 1, set data.choice_answers=from_1."
+        raise UserError(f"{where}: the answer {example} is a position that could count from 0 or from 1. {fix}")
     if max(from_0, from_1) > named:
         return _from_0 if from_0 > from_1 else _from_1
     if labels == found_by(_by_text) == len(golds) and any(_by_label(*one) != _by_text(*one) for one in numbers):
-        raise UserError(
-            f"{where}: the answer {example} could be an option's number or its text. "
-            "Set data.choice_answers=from_1 or data.choice_answers=text."
-        )
+        fix = "Set data.choice_answers=from_1 or data.choice_answers=text."
+        raise UserError(f"{where}: the answer {example} could be an option's number or its text. {fix}")
     if usual is _text_first and max(from_0, from_1) == len(golds):
         note("The answers are read as the options' texts. If they are positions, set data.choice_answers=from_0.")
     return usual

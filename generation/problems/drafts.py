@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from string import ascii_uppercase
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError
 from generation.problems.chats import read_chat
 from generation.problems.golds import accepted_answers, final_answer, verdict_of
 from generation.problems.layouts import Columns

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError
 from generation.grading.extract import last_box
 from generation.problems.problem import Kind
 from generation.problems.rows import Row, parse_cell
@@ -80,15 +80,11 @@ def _is_statement(gold: str) -> bool:
 def check_for_sheet_damage(row: Row, gold: str) -> None:
     """Refuses a mathematics answer that a spreadsheet seems to have changed."""
     if "-" in gold and _SHEET_DATE.fullmatch(gold):
-        raise UserError(
-            f"{row.where}: the answer {gold} may be a fraction turned into a date. "
-            "Format the column as text and retype it; if it is a date, write it as in 2 May."
-        )
+        fix = "Format the column as text and retype it; if it is a date, write it as in 2 May."
+        raise UserError(f"{row.where}: the answer {gold} may be a fraction turned into a date. {fix}")
     if "E" in gold and _SHEET_ROUNDED.fullmatch(gold):
-        raise UserError(
-            f"{row.where}: the answer {gold} may be a long number that a spreadsheet rounded. "
-            "Format the column as text and retype it in full; if it is exact, write it with a small e."
-        )
+        fix = "Format the column as text and retype it in full; if it is exact, write it with a small e."
+        raise UserError(f"{row.where}: the answer {gold} may be a long number that a spreadsheet rounded. {fix}")
 
 
 def _listed(row: Row, value: Any) -> list[str]:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import cast, get_args
+from typing import cast
 
-from configs.data import Data
-from configs.errors import UserError
+from configs import Data, UserError
+from configs.settings import check_values
 from generation.grading.quantities import with_decimal_points
 from generation.grading.short_answers import normalise_words
 from generation.problems.choices import NEARLY_ALL, gold_lookup, names_an_option, set_letters, split_selection
@@ -26,8 +26,7 @@ _LETTER = re.compile(r"\(?[A-J]\)?")
 
 def read_drafts(rows: list[Row], layout: Layout, data: Data, reading: Reading, *, need_text: bool) -> list[Draft]:
     """A draft for each row that is not damaged, with its kind and its final golds."""
-    if data.kind not in ("auto", *get_args(Kind)):
-        raise UserError(f"data.kind={data.kind} is not a kind. Use one of: auto, {', '.join(get_args(Kind))}.")
+    check_values(data, "data.")
     reading.count(rows)
     for row in rows:
         row.semicolons &= not data.decimal_comma  # the setting settles what 2,5 means

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from string import ascii_uppercase
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError
 from generation.problems.rows import Row, canonical, parse_cell
 
 NAMES = {

@@ -1,6 +1,5 @@
 """Loads the problems that a source names: reads its tables, gives each problem an id, and takes the slice."""
 
-import gc
 import hashlib
 import os
 import re
@@ -12,8 +11,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple, cast
 
-from configs.data import Data
-from configs.errors import UserError
+from configs import Data, UserError
 from generation.outputs import check_format
 from generation.problems.drafts import MAX_CHARACTERS, Draft
 from generation.problems.kinds import read_drafts
@@ -52,18 +50,6 @@ def reading_once() -> Iterator[None]:
         _open_tables.reset(token)
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Rows hold no cycles, and the collector's passes over them take a third of the time that a large file needs."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def source_of(data: Data, part: Part) -> str | None:
     """The source that a part is read from, or None if it has none. The bundled sample brings its own three parts."""
     return getattr(data, part) or ("sample" if data.train == "sample" and not (data.labels or data.pairs) else None)
@@ -85,7 +71,6 @@ def load_problems(
     return load_part(data, part, need_gold=need_gold)
 
 
-@_without_collection()
 def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
     """Like `load_part`, but returns the record of the reading and does not log it."""
     source = source_of(data, part)
@@ -97,9 +82,8 @@ def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
         # Taken before problems without gold are skipped, so that a slice always means the same rows.
         taken = _slice(table, window) if window else table.drafts
         if not taken:
-            raise UserError(
-                f"{source}: the slice takes none of the {len(table.drafts):,} problems in {name}. Widen it."
-            )
+            count = len(table.drafts)
+            raise UserError(f"{source}: the slice takes none of the {count:,} problems in {name}. Widen it.")
         without_gold = [draft.row.where for draft in taken if not draft.answers]
         kept = len(taken) - len(without_gold) * need_gold
         readings.append(replace(table.reading, kept=kept, needs_gold=need_gold, without_gold=without_gold))
@@ -109,10 +93,8 @@ def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
         _make_ids_unique(drafts)
     problems = [_problem(draft, layout) for draft in drafts if draft.answers or not need_gold]
     if not problems:
-        raise UserError(
-            f"{source}: no problem has a usable answer. Fill in the answers, "
-            "or name their column with data.columns.answer=NAME."
-        )
+        fix = "Fill in the answers, or name their column with data.columns.answer=NAME."
+        raise UserError(f"{source}: no problem has a usable answer. {fix}")
     return Loaded(problems, readings)
 
 
@@ -219,10 +201,8 @@ def _make_ids_unique(drafts: list[Draft]) -> None:
     taken: dict[str, str] = {}
     for draft in (draft for draft in clashing if draft.note("id")):
         if draft.id in taken:
-            raise UserError(
-                f"{draft.row.where}: the id {draft.id!r} is already used at {taken[draft.id]}. "
-                "Give each problem its own id, or remove the id column."
-            )
+            fix = "Give each problem its own id, or remove the id column."
+            raise UserError(f"{draft.row.where}: the id {draft.id!r} is already used at {taken[draft.id]}. {fix}")
         taken[draft.id] = draft.row.where
     # Repeats are numbered in order of content, so that reordering the file changes no id.
     made = [draft for draft in clashing if not draft.note("id")]

@@ -4,7 +4,7 @@ import re
 from string import ascii_uppercase
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError
 from generation.problems.layouts import Columns
 from generation.problems.rows import Row, parse_cell
 

@@ -1,21 +1,23 @@
 """The one splitter: finds a run's training, validation and test problems, and warns where they overlap."""
 
-import logging
+import heapq
 import random
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+import re
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
-from configs.data import Data
-from configs.errors import UserError
-from generation.problems.duplicates import near_duplicates
+from configs import Data, UserError, log
 from generation.problems.loading import load_part, reading_once, source_of
 from generation.problems.problem import Problem
 from generation.problems.sources import Part
 
-log = logging.getLogger("parasolve")
-
 HELD_OUT_SHARE = 0.1
-Item = TypeVar("Item")
+SIMILARITY = 0.8  # the least share of their word pairs that two near-duplicates have in common
+KEYS = 2  # texts are compared only if they share one of their smallest hashes, which similar texts nearly always do
+MOST_COMPARED = 20  # for one key, which may be a phrase that every problem has
 
 
 class Splits(NamedTuple):
@@ -49,10 +51,8 @@ def load_parts(data: Data, needed: Sequence[Part] = ("val", "test")) -> Splits:
         found[part], train = held_out[part], unrelated(train, held_out[part])
         log.info("data.%s is not set, so %d problems of data.train are held out for it.", part, len(found[part]))
     if not train or not all(found[part] for part in needed):
-        raise UserError(
-            "data.train is too small to hold problems out, or has too few groups. Add problems, or set data.val and "
-            "data.test."
-        )
+        fix = "Add problems, or set data.val and data.test."
+        raise UserError(f"data.train is too small to hold problems out, or has too few groups. {fix}")
     report_overlap("data.train", train, "data.val", found["val"])
     report_overlap("data.train", train, "data.test", found["test"])
     report_overlap("data.val", found["val"], "data.test", found["test"])
@@ -63,17 +63,16 @@ def units_of(problems: Sequence[Problem]) -> list[str]:
     """Each problem's independent unit, for splits and intervals: its group, a copy's group, or else its fingerprint."""
     marks = [problem.fingerprint for problem in problems]
     groups = {mark: f"group {one.group}" for mark, one in zip(marks, problems, strict=True) if one.group}
-    return [
-        f"group {one.group}" if one.group else groups.get(mark, mark) for mark, one in zip(marks, problems, strict=True)
-    ]
+    pairs = zip(marks, problems, strict=True)
+    return [f"group {one.group}" if one.group else groups.get(mark, mark) for mark, one in pairs]
 
 
 def hold_out(problems: Sequence[Problem]) -> dict[str, list[Problem]]:
     """The tenth that is the validation set and the tenth that is the test set, wherever either is not named."""
     size = max(1, round(HELD_OUT_SHARE * len(problems)))
     ordered = sorted(problems, key=lambda problem: random.Random(problem.group or problem.text).random())
-    val, rest = split_off(ordered, size, lambda problem: problem)
-    return {"val": val, "test": split_off(unrelated(rest, val), size, lambda problem: problem)[0]}
+    val, rest = split_off(ordered, size)
+    return {"val": val, "test": split_off(unrelated(rest, val), size)[0]}
 
 
 def never_held_out(problems: Sequence[Problem], data: Data) -> list[Problem]:
@@ -82,25 +81,22 @@ def never_held_out(problems: Sequence[Problem], data: Data) -> list[Problem]:
     return unrelated(problems, [one for part in ("val", "test") if not source_of(data, part) for one in held_out[part]])
 
 
-def split_off(
-    items: Sequence[Item], count: int, problem_of: Callable[[Item], Problem]
-) -> tuple[list[Item], list[Item]]:
-    """About the first `count` items, and the rest. A group is never cut, so the first part may be a little larger."""
-    members: dict[object, list[int]] = {}
-    for index, unit in enumerate(units_of([problem_of(item) for item in items])):
-        members.setdefault(unit, []).append(index)
-    taken: set[int] = set()
-    for indices in members.values():
-        if len(taken) >= count:
+def split_off(problems: Sequence[Problem], count: int) -> tuple[list[Problem], list[Problem]]:
+    """About the first `count` problems, and the rest. A group is never cut, so the first part may be larger."""
+    units, taken, size = units_of(problems), set(), 0
+    for unit, members in Counter(units).items():
+        if size >= count:
             break
-        taken.update(indices)
-    return [items[index] for index in sorted(taken)], [item for index, item in enumerate(items) if index not in taken]
+        taken.add(unit)
+        size += members
+    pairs = list(zip(problems, units, strict=True))
+    return [one for one, unit in pairs if unit in taken], [one for one, unit in pairs if unit not in taken]
 
 
 def share_of(problems: Sequence[Problem], share: float, purpose: str) -> tuple[list[Problem], list[Problem]]:
     """About that share of the problems, drawn the same way in every run, and the rest."""
     ordered = sorted(problems, key=lambda one: random.Random(f"{purpose} {one.group or one.text}").random())
-    first = set(split_off(ordered, int(share * len(ordered)), lambda problem: problem)[0]) if share else set()
+    first = set(split_off(ordered, int(share * len(ordered)))[0]) if share else set()
     return [one for one in problems if one in first], [one for one in problems if one not in first]
 
 
@@ -116,40 +112,50 @@ def overlap(first: Sequence[Problem], second: Sequence[Problem]) -> list[Problem
     return [problem for problem in second if problem.fingerprint in seen]
 
 
-def _relatives(
-    first: Sequence[Problem], second: Sequence[Problem]
-) -> tuple[list[Problem], list[Problem], list[tuple[Problem, Problem]]]:
-    """The problems of `second` that are in `first`, those in one of its groups, and the pairs that are nearly alike."""
-    if not first or not second:
-        return [], [], []
-    groups = {problem.group for problem in first if problem.group}
-    shared, related = overlap(first, second), [problem for problem in second if problem.group in groups]
-    known = {*shared, *related}
-    return shared, related, near_duplicates(first, [problem for problem in second if problem not in known])
-
-
 def overlapping(first: Sequence[Problem], second: Sequence[Problem]) -> set[Problem]:
     """The problems of `second` that are in `first`, in one of its groups, or nearly the same as one."""
-    shared, related, alike = _relatives(first, second)
-    return {*shared, *related, *(problem for _, problem in alike)}
+    if not first:
+        return set()
+    apart = unrelated(second, first)
+    return set(second).difference(apart) | {problem for _, problem in near_duplicates(first, apart)}
 
 
 def report_overlap(name: str, first: Sequence[Problem], other: str, second: Sequence[Problem]) -> None:
-    shared, related, alike = _relatives(first, second)
-    if shared:
-        log.warning(
-            "%s and %s overlap in %d problems, such as %s. Results on those are flattered.",
-            *(name, other, len(shared), shared[0].id),
-        )
-    if related:
-        log.warning(
-            "%d problems of %s are in a group with problems of %s, such as the group %s. Results on those may be "
-            "flattered. Keep each group in one file.",
-            *(len(related), other, name, related[0].group),
-        )
-    if alike:
-        log.warning(
-            "%d problems of %s are nearly the same as problems of %s, such as %s and %s. Results on those may be "
-            "flattered. A group column keeps related problems on one side of a split.",
-            *(len(alike), other, name, alike[0][1].id, alike[0][0].id),
-        )
+    if not first or not second:
+        return
+    if shared := overlap(first, second):
+        said = f"{name} and {other} overlap in {len(shared)} problems, such as {shared[0].id}"
+        log.warning("%s. Results on those are flattered.", said)
+    groups = {problem.group for problem in first if problem.group}
+    if related := [problem.group for problem in second if problem.group in groups]:
+        said = f"{len(related)} problems of {other} are in a group with problems of {name}"
+        advice = "Keep each group in one file."
+        log.warning("%s, such as the group %s. Results on those may be flattered. %s", said, related[0], advice)
+    if alike := near_duplicates(first, unrelated(second, first)):
+        said = f"{len(alike)} problems of {other} are nearly the same as problems of {name}"
+        example = f"{alike[0][1].id} and {alike[0][0].id}"
+        advice = "A group column keeps related problems on one side of a split."
+        log.warning("%s, such as %s. Results on those may be flattered. %s", said, example, advice)
+
+
+def near_duplicates(first: Sequence[Problem], second: Sequence[Problem]) -> list[tuple[Problem, Problem]]:
+    """Each problem of `second` that is nearly one of `first`, as a story with other numbers is, after that one."""
+    pairs = [_word_pairs(problem) for problem in second]
+    candidates = {key: list[tuple[Problem, set[int]]]() for own in pairs for key in heapq.nsmallest(KEYS, own)}
+    for problem in first if second else ():
+        own = _word_pairs(problem)
+        for key in heapq.nsmallest(KEYS, own):
+            if key in candidates and len(candidates[key]) < MOST_COMPARED:
+                candidates[key].append((problem, own))
+    found = []
+    for problem, own in zip(second, pairs, strict=True):
+        others = (other for key in heapq.nsmallest(KEYS, own) for other in candidates[key])
+        if twin := next((one for one, theirs in others if len(own & theirs) >= SIMILARITY * len(own | theirs)), None):
+            found.append((twin, problem))
+    return found
+
+
+def _word_pairs(problem: Problem) -> set[int]:
+    text = re.sub(r"\d[\d.,]*", "0", " ".join([problem.text, *problem.choices]).casefold())
+    words = re.findall(r"\w+|[-+*/^=<>]", text)
+    return {zlib.crc32(f"{one} {two}".encode(errors="replace")) for one, two in pairwise(words)}

@@ -1,13 +1,10 @@
 """The record of how one table was read: its kind, its columns, and the rows that were left out."""
 
-import logging
 from collections.abc import Sized
 from dataclasses import dataclass, field
 
-from configs.errors import UserError
+from configs import UserError, log
 from generation.problems.rows import Ambiguous
-
-log = logging.getLogger("parasolve")
 
 DAMAGED_SHARE = 0.05
 _LISTED = 20

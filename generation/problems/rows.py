@@ -2,7 +2,6 @@
 
 import ast
 import json
-import logging
 import math
 import re
 import unicodedata
@@ -13,7 +12,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError, log
 
 # JSON reads \frac as a form feed and "rac". Tabs and line breaks also occur in honest text,
 # so they count only before the rest of a LaTeX command, and the shortest ones only inside $...$.
@@ -157,7 +156,7 @@ class Row:
             if "\\" not in text:
                 raise UserError(message)
             # Its other LaTeX is whole, so this is one slip, as in MATH itself, and not how the file was made.
-            logging.getLogger("parasolve").warning(message)
+            log.warning(message)
         text = text.strip()
         if self.semicolons and _DECIMAL_COMMA.fullmatch(text):
             raise Ambiguous(

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, Literal
 
-from configs.errors import UserError
+from configs import UserError
 from generation.problems import tables
 from generation.problems.grids import NoHeader
 from generation.problems.layouts import Layout
@@ -73,10 +73,8 @@ def source_rows(source: str, part: Part, layout: Layout, reading: Reading) -> li
         fitting = _SPLITS["val" if part == "test" and not hub.test_has_gold else part]
         return [row for config in configs for row in _hub_rows(hub.repo, config, splits, fitting, layout)]
     if re.fullmatch(r"[\w -]*", name) and not os.path.isdir(source):  # noqa: PTH112
-        raise UserError(
-            f"{source!r}: no such file or benchmark. Give a file, a Hub id (org/name), "
-            f"or one of: sample, {', '.join(BENCHMARKS)}."
-        )
+        fix = f"Give a file, a Hub id (org/name), or one of: sample, {', '.join(BENCHMARKS)}."
+        raise UserError(f"{source!r}: no such file or benchmark. {fix}")
     return _file_rows(path, layout, reading)
 
 
@@ -89,12 +87,9 @@ def _is_hub_id(name: str, selectors: list[str]) -> bool:
 
 def _file_rows(path: Path, layout: Layout, reading: Reading) -> list[Row]:
     if path.suffix.lower() == ".release":  # ComplexQuestions: no header and no quoting
-        columns = ("question", "answers")
-        return [
-            Row(f"{path}, line {number}", dict(zip(columns, line.split("\t", 1), strict=False)))
-            for number, line in enumerate(tables.read_text(path).split("\n"), 1)
-            if line.strip()
-        ]
+        lines = enumerate(tables.read_text(path).split("\n"), 1)
+        cells = {f"{path}, line {number}": line.split("\t", 1) for number, line in lines if line.strip()}
+        return [Row(where, dict(zip(("question", "answers"), own, strict=False))) for where, own in cells.items()]
     try:
         rows = tables.read_rows(path, layout.header_names(), reading.skip)
         reading.count(rows)

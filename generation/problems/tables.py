@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from configs.errors import UserError
-from generation.problems import grids, workbooks
+from configs import UserError
+from generation.problems import grids
 from generation.problems.rows import Number, Row, Skip, canonical, is_empty, refuse
 
 MAX_BYTES = 1_000_000_000
@@ -35,7 +35,7 @@ def read_rows(path: Path, expect: Collection[str] | None, skip: Skip = refuse) -
     elif suffix in (".csv", ".tsv", ".txt"):
         found = grids.delimited_rows(str(path), read_text(path), names, suffix == ".tsv", skip)
     elif suffix in (".xlsx", ".xlsm"):
-        found = workbooks.workbook_rows(str(path), _read_bytes(path), names, MAX_BYTES, skip)
+        found = grids.workbook_rows(str(path), _read_bytes(path), names, MAX_BYTES, skip)
     elif suffix == ".parquet":
         found = _parquet_rows(path)
     else:
@@ -66,16 +66,14 @@ def _read_bytes(path: Path) -> bytes:
     try:
         if path.suffix.lower() != ".gz":
             return path.read_bytes()
-        unpacked = io.BytesIO()
         with gzip.open(path) as file:
-            while block := file.read(1 << 24):
-                unpacked.write(block)
-                _check_size(path, unpacked.tell(), MAX_BYTES, "bytes")
-        return unpacked.getvalue()
+            unpacked = file.read(MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path}: not a whole gzip file ({error}). Fetch it again, or drop the .gz.") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check that you may read the file.") from None
+    _check_size(path, len(unpacked), MAX_BYTES, "bytes")
+    return unpacked
 
 
 def _check_file(path: Path) -> None:
@@ -168,12 +166,10 @@ def arrow_rows(name: str, table: Any) -> Iterator[Row]:
     for index, field in enumerate(table.schema):
         if str(field.type) == "float":  # widened directly, a 32-bit 0.1 becomes 0.10000000149
             table = table.set_column(index, field.name, table[index].cast("string").cast("double"))
-    columns = [
-        column.to_pylist()
-        if str(column.type) in _PLAIN_ARROW_TYPES
-        else json.loads(json.dumps(column.to_pylist(), default=str))
-        for column in table.columns
-    ]
+    columns = [column.to_pylist() for column in table.columns]
+    for index, field in enumerate(table.schema):
+        if str(field.type) not in _PLAIN_ARROW_TYPES:
+            columns[index] = json.loads(json.dumps(columns[index], default=str))
     names = table.column_names
     for number, cells in enumerate(zip(*columns, strict=True), 1):
         yield Row(f"{name}, row {number}", dict(zip(names, cells, strict=True)))

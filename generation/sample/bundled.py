@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from generation.llm.chat import Reply
+from generation.llm import Reply
 
 FOLDER = Path(__file__).parent
 ATTEMPTS = FOLDER / "attempts.jsonl"  # the trials of the training problems

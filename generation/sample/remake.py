@@ -7,17 +7,14 @@ kept. Give the demo's export as selector=, so that the replies for its picks are
 from itertools import product
 from typing import Any
 
-from configs.command import run_command
-from configs.schema import Config
+from configs import Config, run_command
 from generation.exports.adopting import with_export_task
-from generation.llm.chat import Reply
-from generation.problems.parts import load_parts
-from generation.problems.problem import Problem
+from generation.llm import Reply
+from generation.problems import Problem, load_parts
 from generation.runtime import Runtime
 from generation.sample.bundled import ATTEMPTS, REPLIES, REPLY_FIELDS, bundled_replies
-from generation.strategies.batch import attempt_all
-from generation.strategies.catalogue import Catalogue
-from generation.tasks.variants import ORIGINAL
+from generation.strategies import Catalogue, attempt_all
+from generation.tasks import ORIGINAL
 
 KEYS = ["selector", "out_dir", "cache_dir"]
 
@@ -56,9 +53,8 @@ def _training_attempts(runtime: Runtime, catalogue: Catalogue, problems: list[Pr
         problem, variant, trial = job
         attempt = await catalogue.trials.attempt(*job)
         key = runtime.solver.key(runtime.task.messages(problem, text=attempt.questions[0].text), attempt.run)
-        return {"id": problem.id, "type": variant, "trial": trial, "correct": attempt.correct} | _row(
-            key, attempt.replies[0]
-        )
+        about = {"id": problem.id, "type": variant, "trial": trial, "correct": attempt.correct}
+        return about | _row(key, attempt.replies[0])
 
     jobs = product(problems, [ORIGINAL, *runtime.task.variants], range(catalogue.trials.count))
     return runtime.stages.map("attempt", row, list(jobs))

@@ -11,14 +11,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from configs.errors import UserError
-from configs.schema import Config
+from configs import Config, UserError
 from generation import selectors
 from generation.exports.record import ExportRecord, export_folder, read_record
 from generation.llm.local.batching import Batcher
 from generation.outcomes.table import Array
-from generation.problems.parts import units_of
-from generation.problems.problem import Problem
+from generation.problems import Problem, units_of
 
 FOLDS = 5
 REMEMBERED_TEXTS = 20_000  # several strategies and runs ask about each problem

@@ -1,27 +1,20 @@
 """Answers one chat request: with a strategy, from the original if the rewording fails, or untouched."""
 
 import asyncio
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from configs.errors import UserError
-from configs.serving import Serve
+from configs import UserError, log
+from configs.schema import Serve
 from generation.exports.record import public_name
-from generation.llm.chat import CallFailed, Message, Reply, Usage
-from generation.llm.model import LanguageModel
+from generation.llm import CallFailed, LanguageModel, Message, Reply, Usage
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost
-from generation.problems.loading import typed_problem
-from generation.problems.problem import Problem
+from generation.problems import Problem, typed_problem
 from generation.serving.protocol import Answer, ApiError, ChatRequest, forces_tool
-from generation.strategies.attempt import Attempt
-from generation.strategies.responder import LiveResponder
-from generation.strategies.strategy import Strategy
-from generation.tasks.task import Task
-
-log = logging.getLogger("parasolve")
+from generation.strategies import Attempt, LiveResponder, Strategy
+from generation.tasks import Task
 
 PASSTHROUGH = "passthrough"
 
@@ -103,9 +96,7 @@ class Answerer:
         unknown = dict.fromkeys(("fallback", "answer", "confidence", "probability"))
         return Answer(reply, solver.usage(reply), details | unknown)
 
-    async def _solve(
-        self, strategy: Strategy, problem: Problem, earlier: Sequence[Message], exchange: Exchange
-    ) -> Answer:
+    async def _solve(self, strategy: Strategy, problem: Problem, earlier: list[Message], exchange: Exchange) -> Answer:
         attempt, fallback, spent = await self._begin(strategy, problem, earlier)
         if attempt is None:
             # No threshold was certified for the original, so under a goal its answer is handed over.
@@ -118,9 +109,8 @@ class Answerer:
         strategy = replace(strategy, responder=responder)
         while attempt.wave:
             try:
-                await asyncio.wait_for(
-                    strategy.word(attempt), self.settings.reword_seconds if strategy.needs_wording(attempt) else None
-                )
+                if strategy.needs_wording(attempt):
+                    await asyncio.wait_for(strategy.word(attempt), self.settings.reword_seconds)
             except (TimeoutError, UserError):
                 fallback = "a later rewording failed, so the answers so far decided"
                 await strategy.settle(attempt)

@@ -16,9 +16,8 @@ from starlette.requests import ClientDisconnect
 
 from generation.exports.record import public_name
 from generation.serving.answering import Answerer, Exchange
-from generation.serving.metrics import Metrics
+from generation.serving.monitoring import Metrics, RequestLog
 from generation.serving.protocol import Answer, ApiError, CompletionWriter, event, json_response
-from generation.serving.request_log import RequestLog
 from generation.serving.responses_protocol import ResponseWriter
 
 BODY_SECONDS = 30
@@ -32,10 +31,8 @@ def build_app(answerer: Answerer, key: str, in_flight: dict[Request, Work | None
     """The app keeps each open request in `in_flight`, with its work once that has begun."""
     limits, model = answerer.settings, public_name(answerer.solver.role.model)
     origins = [origin.rstrip("/").lower() for origin in limits.origins]
-    cards: dict[str | None, dict[str, Any]] = {
-        name: {"id": name, "object": "model", "created": 0, "owned_by": "parasolve"}
-        for name in (model, *answerer.offered)
-    }
+    names = (model, *answerer.offered)
+    cards = {name: {"id": name, "object": "model", "created": 0, "owned_by": "parasolve"} for name in names}
     request_log = RequestLog(limits.log, answerer.task) if limits.log else None
     app = FastAPI(openapi_url=None)
     if origins:

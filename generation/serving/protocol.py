@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from fastapi.responses import Response
 from pydantic import BaseModel, Field, ValidationError
 
-from configs.secrets import masked
-from generation.llm.chat import Reply, Usage
+from configs import masked
+from generation.llm import Reply, Usage
 
 TOOL_FIELDS = {"tools", "tool_choice", "parallel_tool_calls"}
 Fields = TypeVar("Fields", bound=BaseModel)

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import logging
 import os
 import socket
 from collections.abc import Iterator, Mapping
@@ -12,21 +11,18 @@ from typing import Any
 
 import uvicorn
 
-from configs.errors import UserError
-from configs.schema import Config
-from configs.serving import Serve
+from configs import Config, UserError, log
+from configs.schema import Serve
 from generation.exports.adopting import as_measured, named_record
 from generation.planning import to_run
-from generation.problems.loading import typed_problem
+from generation.problems import typed_problem
 from generation.runtime import Runtime
 from generation.serving.answering import PASSTHROUGH, Answerer
 from generation.serving.app import build_app
-from generation.serving.metrics import Metrics
-from generation.strategies.methods import METHODS
+from generation.serving.monitoring import Metrics
+from generation.strategies import METHODS
 from generation.strategies.names import RECOMMENDED
-from generation.tasks.variants import ORIGINAL
-
-log = logging.getLogger("parasolve")
+from generation.tasks import ORIGINAL
 
 
 @contextmanager
@@ -98,8 +94,7 @@ def _listen(settings: Serve) -> socket.socket:
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
     except OSError as error:
-        raise UserError(
-            f"Cannot listen on {settings.host}:{settings.port} ({error.strerror}). Set serve.port."
-        ) from None
+        address = f"{settings.host}:{settings.port}"
+        raise UserError(f"Cannot listen on {address} ({error.strerror}). Set serve.port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for an ACK
     return listener

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from generation.llm.chat import Message, Reply, Usage
-from generation.paraphrasing.leaks import leaks_answer
-from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
-from generation.problems.problem import Problem
+from generation.llm import Message, Reply, Usage
+from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase, leaks_answer
+from generation.problems import Problem
 from generation.strategies.policy import UNTUNED, Policy, StopRule
-from generation.tasks.variants import ORIGINAL
+from generation.tasks import ORIGINAL
 
 NOT_RECORDED = "the log has no such attempt"
 
@@ -48,7 +47,6 @@ class Response:
     cost: Cost = field(default_factory=Cost)  # its own paraphrase included
     failure: str | None = None
     call_failed: bool = False  # as opposed to a call that was never made
-    too_long: bool = False
     recorded_verdict: bool | None = None
     verdict_only: bool = False  # a log says whether it was right, and not what it answered
     model: str = ""  # the one that wrote the reply, where that is known

@@ -1,28 +1,25 @@
 """Builds strategies from their names, for one task and one solver, and says which of them can run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from configs.errors import UserError
-from configs.roles import NO_PRICES, Role
-from generation.exports.record import ExportRecord, UsedProblems
+from configs import Config, Role, UserError
+from configs.roles import NO_PRICES
+from generation.exports.record import ExportRecord
 from generation.paraphrasing.paraphraser import Paraphraser
-from generation.problems.problem import Kind, Problem
+from generation.problems import Kind, Problem
 from generation.strategies.attempt import Plan
 from generation.strategies.context import Context
 from generation.strategies.methods import METHODS
 from generation.strategies.names import RECOMMENDED, Name, read_names
 from generation.strategies.policy import UNTUNED, Policy, StopRule
-from generation.strategies.recorded import RecordedResponder
-from generation.strategies.responder import LiveResponder
+from generation.strategies.responder import LiveResponder, RecordedResponder, Responder
 from generation.strategies.strategy import Planner, Strategy
 from generation.strategies.trained import TrainedModels
 from generation.strategies.trials import Trials
-from generation.tasks.checker import AnswerChecker
-from generation.tasks.task import Task
-from generation.tasks.variants import ORIGINAL
+from generation.tasks import ORIGINAL, Task
 
 RESAMPLING_TEMPERATURE = 0.7  # for a greedy solver, whose resamples would all be the same
 USUAL_N = 5
@@ -33,25 +30,24 @@ class Ranking(NamedTuple):
 
     order: Sequence[str]
     origin: str  # for a note to the reader, as in "ranked on 500 problems"
-    chosen_on: UsedProblems = UsedProblems()
+    chosen_on: frozenset[str] = frozenset()  # the fingerprints of the problems
 
 
 @dataclass
 class Catalogue:
-    """`n` and `fixed_types` are the user's settings, and None or empty where there is none."""
+    """`config` is the run's settings, with this catalogue's solver."""
 
+    config: Config
     task: Task
-    responder: LiveResponder | RecordedResponder
-    checker: AnswerChecker
+    trials: Trials
     paraphraser: Callable[[], Paraphraser]
     trained: TrainedModels
-    trials: Trials
     solver_name: str
-    n: int | None = None
-    fixed_types: Sequence[str] = ()
-    seed: int = 0
     stored: ExportRecord | None = None  # a recommendation that `evaluate` wrote
     other: "Catalogue | None" = field(default=None, repr=False)  # the same, with a second selector
+
+    def __post_init__(self) -> None:
+        self.responder, self.n, self.fixed_types = self.trials.responder, self.config.given_n, self.config.fixed_types
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -63,7 +59,7 @@ class Catalogue:
         if record := self.record:
             known = [name for name in record.ranking if name in variants]
             order = list(dict.fromkeys([*known, *variants.default_ranking]))
-            return Ranking(order, f"from the {record.kind}'s training", record.trained_problems)
+            return Ranking(order, f"from the {record.kind}'s training", frozenset(record.trained_on))
         ranked = "Han et al.'s" if variants.has_ranks else "in the order in which the variants are defined"
         return Ranking(variants.default_ranking, f"{ranked}; set data.val to rank your own")
 
@@ -124,9 +120,8 @@ class Catalogue:
                 roles += self.paraphraser().paid_roles
             return "dollars" if all(role.is_priced for role in roles) else "tokens"
         log = self.responder.log
-        found = [
-            [one for problem in problems[:200] for one in log.of(problem).get(name, ())] for name in self.tried_alone
-        ]
+        recorded = [log.of(problem) for problem in problems[:200]]
+        found = [[one for own in recorded for one in own.get(name, ())] for name in self.tried_alone]
         has_tokens = [any(one.prompt_tokens or one.completion_tokens for one in own) for own in found]
         is_priced = [role.is_priced and tokens for role, tokens in zip(roles, has_tokens, strict=True)]
         if all(priced or any(one.dollars for one in own) for priced, own in zip(is_priced, found, strict=True) if own):
@@ -155,28 +150,23 @@ class Catalogue:
         if name.type and name.method == "paraphrases_only":
             return 1
         if self.n is None and record:
-            return min(record.counts.get(name.method, most if name.facts.cascades else record.n), most)
+            return min(record.counts.get(name.method, most if name.facts.votes == "cascade" else record.n), most)
         if name.facts.asks == "shared_prompt" and name.facts.most_n == "variants":
             return number_of_picks(self.n, most, self.shares_prompts)
-        return min(self.n or (most if name.facts.cascades else USUAL_N), most)
+        return min(self.n or (most if name.facts.votes == "cascade" else USUAL_N), most)
 
     def obstacle(self, name: Name, kind: Kind) -> str | None:
         """Why the strategy cannot run on problems of this kind, if it cannot."""
         facts, variants = name.facts, self.task.variants
         if isinstance(self.responder, RecordedResponder):
             return self.responder.obstacle(name, self.count(name) or 1)
-        if facts.asks == "shared_prompt" and not (
-            variants[name.type].is_rewording if name.type else self.shares_prompts
-        ):
-            return (
-                "only variants that do nothing but reword can share one prompt. Use best_variant, route or "
-                "variant:NAME, which ask one variant alone"
-            )
+        can_share = variants[name.type].is_rewording if name.type else self.shares_prompts
+        if facts.asks == "shared_prompt" and not can_share:
+            fix = "Use best_variant, route or variant:NAME, which ask one variant alone"
+            return f"only variants that do nothing but reword can share one prompt. {fix}"
         if facts.votes and not self.task.grading.can_compare(kind):
-            return (
-                "it counts equal answers, and free text under a judge cannot be compared. Set answer.pattern to "
-                "pick a short answer out of each reply, or use best_variant or route"
-            )
+            fix = "Set answer.pattern to pick a short answer out of each reply, or use best_variant or route"
+            return f"it counts equal answers, and free text under a judge cannot be compared. {fix}"
         return None
 
     def candidates(self, kind: Kind) -> list[Name]:
@@ -217,16 +207,15 @@ class Catalogue:
         facts = name.facts
         context = Context(
             *(self.count(name) or 1, name.type, self.task.variants, self.ranking.order, self.policy(name)),
-            *(self.seed, self.trained, self.trials, self.paraphraser),
+            *(self.config.seed, self.trained, self.trials, self.paraphraser),
         )
         planner: Planner = partial(facts.plan, context)
         if name.retriever:
             planner = partial(self._with_examples, planner, name.retriever)
-        return Strategy(
-            *(str(name), planner, self._responder_for(name), self.checker, facts.hindsight, facts.any_right),
-            threshold=self.thresholds.get(self.full_name(name)),
-            stand_in=self.trials.stand_in if self.trials.reference else None,
-        )
+        threshold = self.thresholds.get(self.full_name(name))
+        stand_in = self.trials.stand_in if self.trials.reference else None
+        responder = self._responder_for(name)
+        return Strategy(str(name), planner, responder, facts.hindsight, facts.any_right, threshold, stand_in)
 
     def full_name(self, name: Name) -> str:
         return str(name._replace(n=self.count(name)))
@@ -249,17 +238,16 @@ class Catalogue:
     def describe_ranking(self) -> str:
         order, origin = self.ranking.order, self.ranking.origin
         if self.shares_prompts:
-            return (
-                f"The fixed list for {self.solver_name} is {' '.join(order[: self.count(Name('top_n'))])} ({origin})."
-            )
+            fixed = order[: self.count(Name("top_n"))]
+            return f"The fixed list for {self.solver_name} is {' '.join(fixed)} ({origin})."
         return f"The variants for {self.solver_name}, best first, are {', '.join(order)} ({origin})."
 
     def describe(self, record: ExportRecord) -> None:
         """Writes into a record all that decides the strategies' calls, so that it serves what this one measures."""
         counts = {method: count for method in METHODS if (count := self.count(Name(method)))}
-        policies = {name: policy.to_stored() for name, policy in self.policies.items()}
+        policies = {name: asdict(policy) for name, policy in self.policies.items()}
         record.ranking, record.n, record.counts = list(self.ranking.order), self.picks, counts
-        record.policies, record.thresholds, record.seed = policies, dict(self.thresholds), self.seed
+        record.policies, record.thresholds, record.seed = policies, dict(self.thresholds), self.config.seed
         if record.kind == "selector":
             record.strategy = "selector" if self.shares_prompts else "route"
 
@@ -283,7 +271,7 @@ class Catalogue:
             return UNTUNED  # no outcome was of such a prompt
         return self.policies.get(name.method if name.facts.export else "fixed_cascade", UNTUNED)
 
-    def _responder_for(self, name: Name) -> LiveResponder | RecordedResponder:
+    def _responder_for(self, name: Name) -> Responder:
         if isinstance(self.responder, RecordedResponder):
             return self.responder
         role = self.responder.solver.role

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from generation.paraphrasing.paraphrase import Paraphrase
 from generation.paraphrasing.paraphraser import Paraphraser
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.strategies.attempt import Plan, Question
 from generation.strategies.policy import Policy, StopRule
 from generation.strategies.strategy import together
 from generation.strategies.trained import TrainedModels
 from generation.strategies.trials import Trials
-from generation.tasks.variants import Variants
+from generation.tasks import Variants
 
 
 @dataclass(frozen=True)

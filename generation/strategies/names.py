@@ -5,9 +5,9 @@ from collections.abc import Collection
 from itertools import product
 from typing import NamedTuple
 
-from configs.errors import UserError
+from configs import UserError
 from generation.strategies.methods import METHODS, Method
-from generation.tasks.variants import ORIGINAL, Variants
+from generation.tasks import ORIGINAL, Variants
 
 RECOMMENDED = "recommended"
 OTHER = "other_"  # before a strategy's name: the same strategy with `other_selector` in place of `selector`
@@ -35,13 +35,8 @@ class Name(NamedTuple):
     @property
     def title(self) -> str:
         """Its plain name, for a reader who does not know the strategies."""
-        details = [
-            self.type,
-            self.n and f"n = {self.n}",
-            self.other and "second selector",
-            self.retriever and "with examples",
-        ]
-        return ", ".join([self.facts.title, *filter(None, details)])  # type: ignore[list-item]
+        details = [self.type, f"n = {self.n}" if self.n else "", "second selector" * self.other]
+        return ", ".join(filter(None, [self.facts.title, *details, "with examples" if self.retriever else ""]))
 
     @property
     def description(self) -> str:

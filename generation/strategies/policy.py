@@ -7,13 +7,13 @@ replays it on thousands at once, and a strategy runs it on one.
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
-from configs.errors import UserError
+from configs import UserError
 from generation.outcomes.table import Array
 from generation.strategies.estimate import GENERAL_FEATURES, Calls, Estimate, agreement
 
@@ -151,20 +151,16 @@ class Policy:
     def figures(self, figure: str, names: Sequence[str]) -> Array:
         return np.array([getattr(self.profiles[name], figure) for name in names])
 
-    def to_stored(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def from_stored(cls, stored: Any) -> "Policy":
-        """Reads what `to_stored` wrote. Every value is checked, because an export may come from anyone."""
+        """Reads what `asdict` made of one. Every value is checked, because an export may come from anyone."""
         try:
             policy = _READER.validate_json(json.dumps(stored), strict=True)
         except ValidationError as error:
             cause = ".".join(map(str, error.errors()[0]["loc"])) or "it is no mapping"
         else:
-            if len(policy.estimate.weights) == (GENERAL_FEATURES + 4 * len(policy.profiles)) * bool(
-                policy.estimate.calls
-            ):
+            features = GENERAL_FEATURES + 4 * len(policy.profiles) if policy.estimate.calls else 0
+            if len(policy.estimate.weights) == features:
                 return policy
             cause = "its estimate does not fit its variants"
         raise UserError(f"The export's policy is damaged ({cause}). Export the checkpoint again.")

@@ -1,41 +1,27 @@
-"""What answers a strategy's questions: the protocol, and the responder that calls a live solver."""
+"""What answers a strategy's questions: a live solver, or a log of its attempts."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from configs.errors import UserError
-from configs.roles import Role
-from generation.llm.chat import CallFailed, Expected, Message
-from generation.llm.model import LanguageModel
+from configs import Role, UserError
+from generation.llm import CallFailed, Expected, LanguageModel, Message, Reply, Usage
+from generation.logs.attempt_log import AttemptLog
+from generation.logs.recorded import Recorded
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost
 from generation.paraphrasing.paraphraser import Paraphraser
-from generation.problems.problem import Problem
-from generation.strategies.attempt import Question, Response
-from generation.tasks.checker import AnswerChecker
-from generation.tasks.task import Task
-from generation.tasks.variants import ORIGINAL
+from generation.problems import Problem
+from generation.strategies.attempt import NOT_RECORDED, Question, Response
+from generation.tasks import ORIGINAL, AnswerChecker, Task
+
+if TYPE_CHECKING:
+    from generation.strategies.names import Name
 
 # Trials take sample numbers that no evaluation reaches, so a choice is never scored on the replies behind it.
 FIRST_TRIAL = 1_000_000
 LIKELY_REPLY_TOKENS = {"qa": 10, "choice": 5, "label": 5, "select_all": 10}  # with the built-in prompt, for a dry run
 NO_PARAPHRASE = "no paraphrase passed its checks"
 PARAPHRASE_FAILED = "a call for a paraphrase failed"
-
-
-class Responder(Protocol):
-    """A live solver, or a log of one's attempts."""
-
-    def needs_wording(self, question: Question) -> bool:
-        """Whether a paraphrase must be written before the question can be asked."""
-
-    async def word(self, problem: Problem, question: Question) -> Question:
-        """The question with its paraphrase, if it needs one."""
-
-    def identity(self, question: Question) -> Hashable:
-        """What two questions share if they are the same call, and so must take different sample numbers."""
-
-    async def ask(self, problem: Problem, question: Question, sample: int, earlier: Sequence[Message]) -> Response: ...
 
 
 @dataclass(frozen=True)
@@ -70,6 +56,7 @@ class LiveResponder:
         return replace(question, text=paraphrase.text, paraphrase=paraphrase)
 
     def identity(self, question: Question) -> Hashable:
+        """What two questions share if they are the same call, and so must take different sample numbers."""
         if self.needs_wording(question) or (question.paraphrase and question.paraphrase.fault):
             return question.variant
         variant = self.task.variants.or_original(question.variant)
@@ -79,9 +66,8 @@ class LiveResponder:
         cost = question.paraphrase.cost if question.paraphrase else Cost()
         if question.paraphrase and question.paraphrase.fault:
             call_failed = question.paraphrase.fault == CALL_FAILED
-            return Response(
-                cost=cost, failure=PARAPHRASE_FAILED if call_failed else NO_PARAPHRASE, call_failed=call_failed
-            )
+            failure = PARAPHRASE_FAILED if call_failed else NO_PARAPHRASE
+            return Response(cost=cost, failure=failure, call_failed=call_failed)
         self.refuse_undefined([question.variant])
         model = self.models.get(question.variant, self.solver)
         messages = self.task.messages(
@@ -92,9 +78,9 @@ class LiveResponder:
         sample = 0 if question.variant == self.reference else sample
         try:
             reply = await model.reply(messages, sample, expected=expected)
-        except CallFailed as failure:
-            model.note_failure(problem.id, question.variant, failure)
-            return Response(cost=cost, failure=str(failure), call_failed=True, too_long=failure.too_long)
+        except CallFailed as error:
+            model.note_failure(problem.id, question.variant, error)
+            return Response(cost=cost, failure=str(error), call_failed=True)
         cost = cost.after(model.usage(reply), reply.seconds)
         return Response(reply, self.checker.read(problem, reply), cost, model=model.role.model)
 
@@ -104,3 +90,71 @@ class LiveResponder:
                 f"The export does not say how to ask {', '.join(undefined)}: it was learned from recorded attempts, or "
                 "ran at an address of its own. Define the variants under the same names, with variants=FILE."
             )
+
+
+@dataclass(frozen=True)
+class RecordedResponder:
+    """`roles` give only the prices of each variant's model. With a `reference`, verdicts are not read."""
+
+    log: AttemptLog
+    checker: AnswerChecker
+    roles: Mapping[str, Role]
+    reference: str | None = None
+
+    def needs_wording(self, question: Question) -> bool:
+        return False
+
+    async def word(self, problem: Problem, question: Question) -> Question:
+        return question
+
+    def identity(self, question: Question) -> Hashable:
+        return question.variant
+
+    async def ask(self, problem: Problem, question: Question, sample: int, earlier: Sequence[Message]) -> Response:
+        """Trials and test runs both count the log's samples from the first, since a problem is in only one part."""
+        samples, role = self.log.of(problem).get(question.variant, ()), self.roles[question.variant]
+        number = 0 if question.variant == self.reference else sample % FIRST_TRIAL
+        if number >= len(samples) or samples[number].is_unknown:
+            return Response(failure=NOT_RECORDED)
+        found = samples[number]
+        reply, answer = replayed(self.checker, problem, found)
+        tokens = found.prompt_tokens, found.completion_tokens
+        dollars = role.dollars(*tokens, found.cached_tokens) if found.dollars is None else found.dollars
+        cost = Cost(Usage(*tokens, dollars), found.seconds)
+        verdict = None if self.reference else found.correct
+        return Response(reply, answer, cost, recorded_verdict=verdict, verdict_only=not self.log.has_answers)
+
+    def obstacle(self, name: "Name", n: int) -> str | None:
+        """Why the log cannot answer the strategy, if it cannot."""
+        facts, samples = name.facts, self.log.samples(ORIGINAL)
+        if facts.asks in ("shared_prompt", "own_text") or name.retriever:
+            return (
+                "it sends a prompt that data.attempts does not hold, since a log has each variant asked alone. "
+                "Use best_variant, route, a cascade or variant:NAME"
+            )
+        if facts.asks == "original" and not samples:
+            return f"data.attempts has no variant named original, only {', '.join(self.log.variants)}"
+        if facts.asks == "original" and samples < n:
+            return f"it takes {n} samples of the original, and data.attempts has {samples} for a problem"
+        if facts.votes and not self.log.has_answers:
+            return "it compares answers, and data.attempts has only verdicts. Add a prediction or reply column"
+        return None
+
+    def most_runs(self, name: "Name", n: int) -> int:
+        """How many runs the log has samples for, without using one twice."""
+        if name.facts.asks == "original":
+            return max(1, self.log.samples(ORIGINAL) // n)
+        return max(1, min(map(self.log.samples, [name.type] if name.type else self.log.variants)))
+
+
+Responder = LiveResponder | RecordedResponder
+
+
+def replayed(checker: AnswerChecker, problem: Problem, found: Recorded) -> tuple[Reply, str | None]:
+    """A recorded attempt's reply, and the answer in it."""
+    reply = Reply(found.reply or found.prediction or "", "stop", found.prompt_tokens, found.completion_tokens)
+    if found.prediction is not None:
+        return reply, checker.reader.read_bare(problem, found.prediction)
+    # A reply that has a verdict needs no answer, so it is not counted among the unread.
+    read = checker.read if found.correct is None else checker.reader.read
+    return reply, read(problem, reply) if found.reply else None

@@ -12,7 +12,7 @@ from generation.exports.record import export_folder, read_record
 from generation.llm.local.batching import Batcher
 from generation.llm.local.encoding import DeviceChoice, Encoder
 from generation.outputs import write_rows
-from generation.problems.problem import Problem
+from generation.problems import Problem
 
 POOL, INDEX = "pool.jsonl", "pool/embeddings.safetensors"
 
@@ -25,9 +25,8 @@ def example_text(problem: Problem) -> str:
 def save_pool(folder: Path, pool: Sequence[Problem], device: DeviceChoice = None) -> None:
     write_rows(folder / POOL, ({**asdict(one), "gold_columns": {}} for one in pool))
     (folder / INDEX).parent.mkdir()
-    save_file(
-        {"pool": Encoder(str(folder), device=device).embeddings([example_text(one) for one in pool])}, folder / INDEX
-    )
+    embeddings = Encoder(str(folder), device=device).embeddings([example_text(one) for one in pool])
+    save_file({"pool": embeddings}, folder / INDEX)
 
 
 class Retriever:

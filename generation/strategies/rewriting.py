@@ -5,15 +5,13 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from configs.roles import Role
+from configs import Role
 from generation.exports.record import export_folder, read_record
-from generation.llm.chat import Expected, user_turn
+from generation.llm import Expected, LanguageModel, Models, user_turn
 from generation.llm.local.pretrained import load_pretrained
-from generation.llm.model import LanguageModel
-from generation.llm.models import Models
 from generation.paraphrasing.checks import find_fault
 from generation.paraphrasing.paraphrase import Cost, Paraphrase
-from generation.problems.problem import Problem
+from generation.problems import Problem
 
 # Put before a question to get other rewrites from the same model, for potential accuracy.
 PERTURBATIONS = ("", "Reword: ", "Say this more clearly: ", "In other words: ", "Ask this differently: ", "Restate: ")
@@ -49,6 +47,7 @@ class Rewriter:
         self._by_limit: dict[int, LanguageModel] = {}
 
     async def rewrite(self, problem: Problem, perturbation: int = 0) -> Paraphrase:
+        """Each perturbation above 0 gives another rewrite. With a fault, the solver gets the original instead."""
         prefix = PERTURBATIONS[perturbation]
         if not can_read(self._tokenizer, problem.text):
             return Paraphrase("rewrite", "", "unreadable")
@@ -57,8 +56,7 @@ class Rewriter:
         if limit not in self._by_limit:
             role = Role(model=str(self._folder), temperature=0.0, max_tokens=limit)
             self._by_limit[limit] = self._models.get("rewriter", role)
-        reply = await self._by_limit[limit].reply(
-            [user_turn(prefix + problem.text)], expected=Expected(tokens, problem.text + " {unique}")
-        )
+        expected = Expected(tokens, problem.text + " {unique}")
+        reply = await self._by_limit[limit].reply([user_turn(prefix + problem.text)], expected=expected)
         rewrite = checked_rewrite(self._tokenizer, problem.text, reply.text.removeprefix(prefix), cut_off=reply.cut_off)
         return replace(rewrite, cost=Cost(seconds=reply.seconds))  # a small local model's tokens are not counted

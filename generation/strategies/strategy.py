@@ -4,16 +4,20 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TypeVar
 
-from generation.llm.chat import Message
+from generation.llm import Message, Stages
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.strategies.attempt import Attempt, Plan, Question, Response
-from generation.strategies.responder import NO_PARAPHRASE, PARAPHRASE_FAILED, Responder
+from generation.strategies.responder import (
+    NO_PARAPHRASE,
+    PARAPHRASE_FAILED,
+    Responder,
+)
 from generation.strategies.voting import choose, next_wave
-from generation.tasks.checker import AnswerChecker
-from generation.tasks.judge import CannotTell
+from generation.tasks import CannotTell
 
 Result = TypeVar("Result")
 
@@ -28,7 +32,6 @@ class Strategy:
     name: str
     planner: Planner
     responder: Responder
-    checker: AnswerChecker
     hindsight: bool = False  # its planner sees the gold answer, so it can be measured but never used
     any_right: bool = False  # in hindsight: a right answer wins the vote
     threshold: float | None = None  # an answer that is less likely to be right is handed over
@@ -64,9 +67,8 @@ class Strategy:
         """Has the paraphrases of the next wave written, and no others."""
         if self.needs_wording(attempt):
             problem, wave = attempt.problem.without_gold(), _wave_of(attempt)
-            attempt.questions[wave] = await together(
-                [self.responder.word(problem, one) for one in attempt.questions[wave]]
-            )
+            wording = [self.responder.word(problem, one) for one in attempt.questions[wave]]
+            attempt.questions[wave] = await together(wording)
 
     async def ask(self, attempt: Attempt) -> None:
         """Asks the next wave, and settles the attempt if that decides it."""
@@ -93,9 +95,7 @@ class Strategy:
             attempt.failure = max(attempt.responses, key=lambda response: response.call_failed).failure
             return
         if self.any_right:
-            right = [
-                index for index in range(count) if attempt.responses[index].reply and await self._grade(attempt, index)
-            ]
+            right = [at for at in range(count) if attempt.responses[at].reply and await self._grade(attempt, at)]
             attempt.winner = right[0] if right else attempt.winner
         elif attempt.plan.rule is None:
             for fewer in range(1, count):  # so that a vote also tells what every smaller one would have scored
@@ -120,9 +120,8 @@ class Strategy:
             if earlier.answer == response.answer:
                 return attempt.votes[index]
         for index, earlier in enumerate(attempt.responses):
-            if attempt.votes[index] == index and await self.checker.agree(
-                problem, earlier.answer or "", response.answer
-            ):
+            is_first = attempt.votes[index] == index
+            if is_first and await self.responder.checker.agree(problem, earlier.answer or "", response.answer):
                 return index
         return len(attempt.responses)
 
@@ -130,12 +129,12 @@ class Strategy:
         if index is None:
             return None
         if index not in attempt.verdicts or (attempt.verdicts[index] is None and index == attempt.winner):
-            response = attempt.responses[index]
+            response, grade = attempt.responses[index], self.responder.checker.grade
             attempt.verdicts[index] = response.recorded_verdict
             if response.recorded_verdict is None and response.reply and (attempt.problem.answers or self.stand_in):
                 try:
                     problem = await self._with_gold(attempt)
-                    attempt.verdicts[index] = await self.checker.grade(problem, response.reply, response.answer)
+                    attempt.verdicts[index] = await grade(problem, response.reply, response.answer)
                 except CannotTell as failure:
                     attempt.failure = f"no verdict: {failure}" if index == attempt.winner else attempt.failure
         return attempt.verdicts[index]
@@ -164,3 +163,39 @@ def _cost_of(paraphrases: Sequence[Paraphrase]) -> Cost:
     for one in paraphrases:
         chains[one.type] = chains.get(one.type, Cost()).after(one.cost.usage, one.cost.seconds)
     return Cost().then(list(chains.values()))
+
+
+Job = tuple[Strategy, Attempt]
+
+
+def attempt_all(
+    stages: Stages,
+    stage: str,
+    strategies: Sequence[Strategy],
+    problems: Sequence[Problem],
+    runs: int,
+    on_settled: Callable[[Attempt], None] = Attempt.drop_reply_texts,
+) -> list[list[list[Attempt]]]:
+    """Attempts by strategy, problem and run. `on_settled` gets each one while it still has its replies.
+
+    All the wording is done before all the asking, and again for each later wave that needs paraphrases. Models that
+    take turns on one device would otherwise swap places for every problem, or each get scraps of batches.
+    """
+
+    async def begin(job: tuple[Strategy, Problem, int]) -> Job:
+        return job[0], await job[0].begin(*job[1:])
+
+    async def ask(job: Job) -> None:
+        strategy, attempt = job
+        while attempt.wave and not strategy.needs_wording(attempt):
+            await strategy.ask(attempt)
+        if not attempt.wave:
+            on_settled(attempt)
+
+    jobs = unsettled = stages.map(f"{stage} (wording)", begin, list(product(strategies, problems, range(runs))))
+    while unsettled:
+        stages.map(stage, ask, unsettled)
+        if unsettled := [job for job in unsettled if job[1].wave]:
+            stages.map(f"{stage} (wording)", lambda job: job[0].word(job[1]), unsettled)
+    attempts = (attempt for _, attempt in jobs)
+    return [[[next(attempts) for _ in range(runs)] for _ in problems] for _ in strategies]

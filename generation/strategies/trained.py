@@ -4,34 +4,21 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from configs.errors import UserError
+from configs import UserError
 from generation.exports.record import ExportRecord, export_folder, read_record
-from generation.llm.models import Models
+from generation.llm import Models
 from generation.paraphrasing.paraphrase import Paraphrase
-from generation.problems.problem import Problem
-from generation.selectors.base import load_selector
+from generation.problems import Problem
+from generation.selectors.base import Selector, load_selector
 
 if TYPE_CHECKING:
     from generation.strategies.retrieving import Retriever
+    from generation.strategies.rewriting import Rewriter
 
 
 MADE_BY = {"selector": "train", "rewriter": "train-rewriter", "lora": "train-lora"}
-
-
-class ScoresVariants(Protocol):
-    record: ExportRecord
-
-    async def score(self, problem: Problem) -> Mapping[str, float]:
-        """A score from 0 to 1 for each variant."""
-
-
-class Rewrites(Protocol):
-    record: ExportRecord
-
-    async def rewrite(self, problem: Problem, perturbation: int = 0) -> Paraphrase:
-        """Each perturbation above 0 gives another rewrite. With a fault, the solver gets the original instead."""
 
 
 @dataclass
@@ -40,7 +27,7 @@ class KnownScores:
 
     scores: Callable[[Problem], Mapping[str, float] | None]
     record: ExportRecord
-    otherwise: ScoresVariants | None = None  # for the problems whose scores are not known
+    otherwise: Selector | None = None  # for the problems whose scores are not known
 
     async def score(self, problem: Problem) -> Mapping[str, float]:
         return self.scores(problem) or (await self.otherwise.score(problem) if self.otherwise else {})
@@ -74,11 +61,11 @@ class TrainedModels:
     _records: dict[str, ExportRecord] = field(default_factory=dict, init=False)
 
     @property
-    def selector(self) -> ScoresVariants:
+    def selector(self) -> Selector | KnownScores:
         return self.load("selector")
 
     @property
-    def rewriter(self) -> Rewrites:
+    def rewriter(self) -> "Rewriter | KnownRewrites":
         return self.load("rewriter")
 
     def has(self, kind: str) -> bool:

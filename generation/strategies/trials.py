@@ -4,19 +4,18 @@ import asyncio
 from collections.abc import Sequence
 from statistics import fmean
 
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.strategies.attempt import Attempt, Plan, Question
 from generation.strategies.responder import FIRST_TRIAL, Responder
 from generation.strategies.strategy import Strategy
-from generation.tasks.checker import AnswerChecker
-from generation.tasks.variants import ORIGINAL
+from generation.tasks import ORIGINAL
 
 
 class Trials:
     """`count` is how many trials a variant gets on a problem. The variant `reference` stands in for a missing gold."""
 
-    def __init__(self, responder: Responder, checker: AnswerChecker, count: int, reference: str | None = None) -> None:
-        self._responder, self._checker, self.count, self.reference = responder, checker, count, reference
+    def __init__(self, responder: Responder, count: int) -> None:
+        self.responder, self.count, self.reference = responder, count, responder.reference
         self._rates: dict[Problem, asyncio.Task[dict[str, float]]] = {}
         self._stand_ins: dict[Problem, asyncio.Task[str | None]] = {}
 
@@ -27,8 +26,8 @@ class Trials:
         return await self._stand_ins[problem]
 
     async def _ask_reference(self, problem: Problem) -> str | None:
-        question = await self._responder.word(problem, Question(self.reference or ORIGINAL))
-        response = await self._responder.ask(problem, question, 0, ())
+        question = await self.responder.word(problem, Question(self.reference or ORIGINAL))
+        response = await self.responder.ask(problem, question, 0, ())
         return "0" if response.reply and response.reply.is_placeholder else response.answer
 
     async def attempt(self, problem: Problem, variant: str, trial: int) -> Attempt:
@@ -40,8 +39,7 @@ class Trials:
             return plan
 
         stand_in = self.stand_in if self.reference else None
-        strategy = Strategy("trial", planner, self._responder, self._checker, stand_in=stand_in)
-        return await strategy.attempt(problem, FIRST_TRIAL + trial)
+        return await Strategy("trial", planner, self.responder, stand_in=stand_in).attempt(problem, FIRST_TRIAL + trial)
 
     async def success_rates(self, problem: Problem, variants: Sequence[str]) -> dict[str, float]:
         """Each variant's share of right answers, where it has a graded trial. A problem is tried only once."""
@@ -52,9 +50,7 @@ class Trials:
     async def _try_all(self, problem: Problem, variants: Sequence[str]) -> dict[str, float]:
         jobs = [(variant, trial) for variant in variants for trial in range(self.count)]
         verdicts: dict[str, list[bool]] = {}
-        for (variant, _), attempt in zip(
-            jobs, await asyncio.gather(*(self.attempt(problem, *job) for job in jobs)), strict=True
-        ):
+        for attempt in await asyncio.gather(*(self.attempt(problem, *job) for job in jobs)):
             if attempt.correct is not None:
-                verdicts.setdefault(variant, []).append(attempt.correct)
+                verdicts.setdefault(attempt.questions[0].variant, []).append(attempt.correct)
         return {variant: fmean(own) for variant, own in verdicts.items()}

@@ -20,9 +20,8 @@ def next_wave(attempt: Attempt) -> int:
         return min(max(1, plan.rule.first_wave), len(attempt.questions))
     variant, probability = attempt.questions[asked].variant, choose(attempt, asked)[1] or 0.0
     [leader], [rival] = leader_and_rival(_answers(attempt, asked), _weights(attempt))
-    is_worth = plan.rule.is_worth(
-        probability, leader - rival, plan.chances[variant], plan.policy.profiles[variant].cost
-    )
+    cost = plan.policy.profiles[variant].cost
+    is_worth = plan.rule.is_worth(probability, leader - rival, plan.chances[variant], cost)
     return int(is_worth or not any(response.reply for response in attempt.responses))
 
 

@@ -1,7 +1,6 @@
 """Reads the answer out of a reply, and says whether two answers are the same. Neither needs the gold."""
 
 import asyncio
-import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -10,21 +9,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError, log
 from generation import grading
 from generation.grading.closed_answers import chosen_class, chosen_letters, without_reasons
 from generation.grading.compare import is_within, plain_verdict, quick_verdict
 from generation.grading.extract import extract_answer, last_box, without_thinking
 from generation.grading.quantities import with_decimal_points
 from generation.grading.short_answers import chosen_letter, normalise_words, short_answer, without_restatement
-from generation.grading.worker import SymbolicWorker
-from generation.llm.cache import Cache, digest
-from generation.llm.chat import Reply
+from generation.grading.worker import Worker, symbolic_check
+from generation.llm import Cache, Reply, digest
+from generation.problems import Kind, Problem, is_json
 from generation.problems.options import inline_options
-from generation.problems.problem import Kind, Problem, is_json
 from generation.tasks.fields import WHOLE, answer_field, as_text, fields_of
-
-log = logging.getLogger("parasolve")
 
 # What an export records in place of a grader that it cannot bring along.
 UNKNOWN_JUDGE, UNKNOWN_FUNCTION = "a judge", "a function"
@@ -87,7 +83,7 @@ class AnswerReader:
 
     def __init__(self, settings: Grading, store: Cache) -> None:
         self.settings, self._store = settings, store
-        self._worker = SymbolicWorker()
+        self._worker = Worker(symbolic_check)
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="parasolve-grader")
         self._checks: dict[bytes, asyncio.Future[bool | None]] = {}
 
@@ -186,7 +182,7 @@ class AnswerReader:
     async def _symbolic_verdict(self, key: bytes, gold: str, answer: str) -> bool | None:
         if key not in self._checks:
             loop = asyncio.get_running_loop()
-            self._checks[key] = loop.run_in_executor(self._thread, self._worker.equivalent, gold, answer)
+            self._checks[key] = loop.run_in_executor(self._thread, self._worker.ask, gold, answer)
         verdict = await asyncio.shield(self._checks[key])
         if verdict is not None:  # an overrun stays, so that this run tries it only once
             self._checks.pop(key, None)

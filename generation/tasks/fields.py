@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from generation.problems.rows import Row, canonical, parse_cell
+from generation.problems import Row, canonical, parse_cell
 
 WHOLE = "."  # the value of answer.field that takes the whole JSON for the answer
 _ANSWER_NAMES = ("final_answer", "answer", "answers")

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
-from configs.errors import UserError
+from configs import UserError
 from generation.grading.extract import without_thinking
 from generation.grading.short_answers import normalise_words
 from generation.grading.stated import with_stated_units
-from generation.grading.worker import SymbolicWorker
-from generation.llm.model import LanguageModel
-from generation.problems.problem import Problem
+from generation.grading.worker import Worker, symbolic_check
+from generation.llm import LanguageModel
+from generation.problems import Problem
 from generation.tasks.answers import UNKNOWN_FUNCTION, UNKNOWN_JUDGE, AnswerReader
 from generation.tasks.judge import CannotTell, grade_by_judge
 from generation.tasks.own_grader import FunctionGrader
@@ -29,7 +29,7 @@ def make_grader(reader: AnswerReader, judge: Callable[[], LanguageModel], worker
     built_in: dict[str, Callable[[], Grader]] = {
         "auto": lambda: partial(grade_by_kind, reader),
         "contains": lambda: grade_by_containing,
-        "math_verify": lambda: partial(_math_verify, workers.enter_context(closing(SymbolicWorker(plain=True)))),
+        "math_verify": lambda: partial(_math_verify, workers.enter_context(closing(Worker(symbolic_check, True)))),
         "judge": lambda: partial(grade_by_judge, judge()),
     }
     if name in built_in:
@@ -60,9 +60,9 @@ async def grade_by_containing(problem: Problem, reply: str, answer: str | None) 
     return any(f" {normalise_words(gold)} " in said if any(map(str.isalnum, gold)) else gold in text for gold in golds)
 
 
-async def _math_verify(worker: SymbolicWorker, problem: Problem, reply: str, answer: str | None) -> bool:
+async def _math_verify(worker: Worker, problem: Problem, reply: str, answer: str | None) -> bool:
     """Plain math-verify on the whole reply, for comparing with published figures."""
-    verdicts = [await asyncio.to_thread(worker.equivalent, gold, reply) for gold in problem.answers]
+    verdicts = [await asyncio.to_thread(worker.ask, gold, reply) for gold in problem.answers]
     if None in verdicts and not any(verdicts):
         raise CannotTell("math-verify ran out of time")
     return any(verdicts)

@@ -5,9 +5,8 @@ import re
 from string import ascii_uppercase
 
 from generation.grading.extract import without_thinking
-from generation.llm.chat import CallFailed, Expected, Reply, user_turn
-from generation.llm.model import LanguageModel
-from generation.problems.problem import Problem
+from generation.llm import CallFailed, Expected, LanguageModel, Reply, user_turn
+from generation.problems import Problem
 
 TRIES = 2
 RULES = (

@@ -3,16 +3,15 @@
 import asyncio
 import faulthandler
 import importlib.util
-import json
 import os
 import sys
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from configs.errors import UserError
-from generation.grading.worker import Worker
-from generation.problems.problem import Problem
+from configs import UserError
+from generation.grading.worker import Check, Worker
+from generation.problems import Problem
 from generation.tasks.judge import CannotTell
 
 IMPORT_ALLOWANCE = 10  # times the limit of one call, since a file may load a model
@@ -24,10 +23,10 @@ class FunctionGrader(Worker):
 
     def __init__(self, name: str, seconds: float) -> None:
         file, _, self._function = name.rpartition(":")
-        super().__init__(__name__, Path(file).expanduser().resolve(), self._function, seconds, shows_errors=True)
+        super().__init__(_timed_check, str(Path(file).expanduser().resolve()), self._function, seconds)
         self._name, self._overruns, self._turn = name, 0, asyncio.Lock()
         self._overrun = f"ended its process, or ran out of time (answer.grader_seconds={seconds:g})"
-        self._start()
+        self.start()
 
     async def grade(self, problem: Problem, reply: str, answer: str | None) -> bool:
         row = {"id": problem.id, "problem": problem.text, **problem.columns, **problem.gold_columns}
@@ -35,20 +34,13 @@ class FunctionGrader(Worker):
             verdict = await asyncio.to_thread(self.ask, reply, problem.answers, row)
         self._overruns = self._overruns + 1 if verdict is None else -sys.maxsize  # one answer shows that it can work
         if self._overruns >= HOPELESS_OVERRUNS:
-            raise UserError(
-                f"grader={self._name} {self._overrun} on each of the first replies. Mend it, or allow more."
-            )
+            raise UserError(f"{self._name} {self._overrun} on each of the first replies. Mend it, or allow more.")
         if not isinstance(verdict, bool):
             raise CannotTell(f"{self._function} {verdict or self._overrun}")
         return verdict
 
-    def _warm_up(self) -> None:
-        if (fault := json.loads(self._exchange("") or "null")) != "":
-            self._stop()
-            raise UserError(f"grader={self._name}: {fault or f'importing the file {self._overrun}.'}")
 
-
-def _import_function(path: Path, name: str) -> Callable[[str, str, dict[str, Any]], Any]:
+def _import_function(path: Path, name: str) -> Check:
     spec = importlib.util.spec_from_file_location(f"parasolve_grader_{path.stem}", path) if path.is_file() else None
     if spec is None or spec.loader is None:
         raise UserError(f"{path} is no Python file. Give the grader as FILE.py:FUNCTION.")
@@ -57,7 +49,7 @@ def _import_function(path: Path, name: str) -> Callable[[str, str, dict[str, Any
     try:
         spec.loader.exec_module(module)
     except SystemExit:
-        raise UserError("the file exits when it is imported. Put its script under if __name__ == '__main__'.") from None
+        raise UserError(f"{path.name} exits when it is imported. Use if __name__ == '__main__'.") from None
     except Exception as error:  # the user's code may raise anything
         raise UserError(f"importing {path.name} raised {type(error).__name__}: {error}") from None
     if not callable(getattr(module, name, None)):
@@ -65,7 +57,7 @@ def _import_function(path: Path, name: str) -> Callable[[str, str, dict[str, Any
     return getattr(module, name)
 
 
-def _verdict(function: Callable[..., Any], reply: str, golds: list[str], row: dict[str, Any]) -> bool | str:
+def _verdict(function: Check, reply: str, golds: list[str], row: dict[str, Any]) -> bool | str:
     """The verdict, or why there is none."""
     try:
         verdicts = [function(reply, gold, dict(row)) for gold in golds]
@@ -76,24 +68,14 @@ def _verdict(function: Callable[..., Any], reply: str, golds: list[str], row: di
     return "returned None" if None in verdicts and not any(verdicts) else any(verdicts)
 
 
-def _serve(path: Path, name: str, seconds: float) -> None:
-    """Answers a question a line. The first is empty, and its answer is what went wrong in the import."""
-    questions, answers, nowhere = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w"), os.open(os.devnull, os.O_RDWR)
-    os.dup2(nowhere, 0)  # the user's code may read, print and fork without touching the two pipes
-    os.dup2(2, 1)
-    os.register_at_fork(after_in_child=answers.close)
-    for line in questions:
-        # This watchdog ends the process even inside C code, and leaves the alarm signal to the user.
-        faulthandler.dump_traceback_later(seconds * (1 if line.strip() else IMPORT_ALLOWANCE), exit=True, file=nowhere)
-        try:
-            if not line.strip():
-                function = _import_function(path, name)
-            answer = _verdict(function, *json.loads(line)) if line.strip() else ""
-        except UserError as error:
-            answer = str(error)
+def _timed_check(path: str, name: str, seconds: float) -> Check:
+    """Runs in the child. Its watchdog ends the process even inside C code, and leaves the alarm signal to the user."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+
+    def timed(seconds: float, work: Check, *arguments: Any) -> Any:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+        result = work(*arguments)
         faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(answer), file=answers, flush=True)
+        return result
 
-
-if __name__ == "__main__":
-    _serve(Path(sys.argv.pop(1)), sys.argv.pop(1), float(sys.argv.pop(1)))
+    return partial(timed, seconds, _verdict, timed(seconds * IMPORT_ALLOWANCE, _import_function, Path(path), name))

@@ -1,22 +1,28 @@
 """A task: the prompt, the variants and the grader. It is a value, passed to whatever needs one of them."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from string import ascii_uppercase
 
-from configs.errors import UserError
-from configs.schema import Config, Prompt
+from configs import Config, UserError, log
+from configs.schema import Prompt
 from generation.grading.short_answers import normalise_words
-from generation.llm.chat import Message, assistant_turn, user_turn
-from generation.problems.problem import Problem
-from generation.problems.rows import canonical
+from generation.llm import Message, user_turn
+from generation.llm.chat import assistant_turn
+from generation.problems import Problem, canonical
 from generation.tasks.answers import Grading
-from generation.tasks.built_in import OPEN_TEMPLATES, built_in_template, ideal_reply
-from generation.tasks.templates import check_placeholders, fill, placeholders, warn_of_unused_text
+from generation.tasks.templates import (
+    OPEN_TEMPLATES,
+    Warn,
+    built_in_template,
+    check_placeholders,
+    fill,
+    ideal_reply,
+    placeholders,
+    warn_of_unused_text,
+)
 from generation.tasks.variants import ORIGINAL, Variant, Variants, read_variants
-
-log = logging.getLogger("parasolve")
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Task:
     prompt: Prompt = field(default_factory=Prompt)
     grading: Grading = field(default_factory=Grading)
     columns: Mapping[str, str | None] = field(default_factory=dict)  # for problems that lack a column; None: required
-    _warned: set[tuple[str, str]] = field(default_factory=set, compare=False, repr=False)
+    _warn_once: Warn = field(default_factory=lambda: cache(log.warning), compare=False, repr=False)
     _class_sets: set[tuple[str, ...]] = field(default_factory=set, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -54,8 +60,8 @@ class Task:
         """Checks every template against the problems' columns, and gives the names of those that are used."""
         used = set[str]()
         for where, template in self._templates():
-            used |= check_placeholders(template, where, problems, self.columns, self._warned)
-        warn_of_unused_text(problems, used, self._warned)
+            used |= check_placeholders(template, where, problems, self.columns, self._warn_once)
+        warn_of_unused_text(problems, used, self._warn_once)
         self._check_classes(problems)
         return sorted(used)
 
@@ -75,12 +81,8 @@ class Task:
         else:
             template = self._own_template(way, problem.kind)
         system = self.prompt.system if way.system is None else way.system
-        own = {
-            "rewordings": "\n\n".join(self._numbered(rewordings)),
-            "choices": "\n".join(
-                f"{letter}. {one}" for letter, one in zip(ascii_uppercase, problem.choices, strict=False)
-            ),
-        }
+        options = (f"{letter}. {one}" for letter, one in zip(ascii_uppercase, problem.choices, strict=False))
+        own = {"rewordings": "\n\n".join(self._numbered(rewordings)), "choices": "\n".join(options)}
         # Rewordings and options that no template gives a place of their own come straight after the problem.
         unplaced = [part for name, part in own.items() if part and f"{{{name}}}" not in template + (system or "")]
         own["problem"] = "\n\n".join([problem.text if text is None else text, *unplaced])

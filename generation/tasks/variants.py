@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import configs
-from configs.errors import UserError
+from configs import UserError
 from configs.schema import MAX_VARIANTS
 from configs.yaml_text import read_yaml
-from generation.problems.rows import canonical
+from generation.problems import canonical
 
 SHIPPED = Path(configs.__file__).parent / "variants"
 HOW_TO_WRITE = (
@@ -120,10 +120,8 @@ def read_variants(source: Any) -> Variants:
         shipped = sorted(path.stem for path in SHIPPED.glob("*.yaml"))
         path = SHIPPED / f"{source.lower()}.yaml" if source.lower() in shipped else Path(source).expanduser()
         if not path.is_file():
-            raise UserError(
-                f"variants={source} is neither a YAML file nor one of: {', '.join(shipped)}. A file has a line for "
-                f"each variant. {HOW_TO_WRITE}"
-            )
+            fix = f"A file has a line for each variant. {HOW_TO_WRITE}"
+            raise UserError(f"variants={source} is neither a YAML file nor one of: {', '.join(shipped)}. {fix}")
         where, source = source, read_yaml(path)
     if isinstance(source, dict) and [canonical(key) for key in source] == ["variants"]:
         [source] = source.values()  # copied whole from a settings file

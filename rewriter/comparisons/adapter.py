@@ -9,13 +9,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from callbacks.training.data import BucketedData
 from callbacks.training.module import ExportableModule, token_losses
-from configs.errors import UserError
+from configs import UserError
 from generation.llm.local.decoding import answer_tokens, prompt_tokens
 from generation.llm.local.pretrained import IGNORED, has_bfloat16, load_pretrained, pad_right
-from generation.problems.parts import Splits
-from generation.problems.problem import Problem
-from generation.tasks.built_in import ideal_reply
-from generation.tasks.task import Task
+from generation.problems import Problem, Splits
+from generation.tasks import Task
+from generation.tasks.templates import ideal_reply
 from rewriter.comparisons.extra import from_extra
 
 

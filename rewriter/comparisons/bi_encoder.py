@@ -10,10 +10,10 @@ from transformers import AutoModel, AutoTokenizer
 
 from callbacks.training.data import BucketedData
 from callbacks.training.module import ExportableModule
-from configs.errors import UserError
+from configs import UserError
 from generation.llm.local.encoding import DeviceChoice, mean_state
 from generation.llm.local.pretrained import load_pretrained, pad_right
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.strategies.retrieving import example_text, save_pool
 from rewriter.comparisons.candidates import Contrast
 
@@ -22,6 +22,7 @@ TEMPERATURE = 0.05
 
 
 class Example(NamedTuple):
+    id: str
     contrast: Contrast
     tokens: list[int]
     held_out: bool
@@ -39,7 +40,7 @@ class RetrieverData(BucketedData):
         self.trained_on = sorted({one.fingerprint for one in (*pool, *(contrast.question for contrast in prepared))})
         self._tokens = dict(zip(pool, self.tokenise([example_text(one) for one in pool]), strict=True))
         questions = self.tokenise([one.question.text for one in prepared])
-        examples = [Example(one, questions[row], row < held_out) for row, one in enumerate(prepared)]
+        examples = [Example(one.question.id, one, questions[row], row < held_out) for row, one in enumerate(prepared)]
         self.val, self.train = examples[:held_out], examples[held_out:]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
@@ -52,12 +53,8 @@ class RetrieverData(BucketedData):
             [column != row and other in (*one.positives, one.question) for column, other in enumerate(drawn)]
             for row, one in enumerate(contrasts)
         ]
-        return {
-            "ids": [one.question.id for one in contrasts],
-            "questions": pad_right([example.tokens for example in examples], self.tokenizer.pad_token_id),
-            "examples": pad_right([self._tokens[one] for one in drawn], self.tokenizer.pad_token_id),
-            "not_negative": torch.tensor(not_negative),
-        }
+        shown = pad_right([self._tokens[one] for one in drawn], self.tokenizer.pad_token_id)
+        return super().collate(examples) | {"examples": shown, "not_negative": torch.tensor(not_negative)}
 
 
 class RetrieverModule(ExportableModule):
@@ -74,9 +71,8 @@ class RetrieverModule(ExportableModule):
         self.pool_device: DeviceChoice = None  # where the export embeds the pool
 
     def row_losses(self, batch: dict[str, Any]) -> torch.Tensor:
-        questions, examples = (
-            mean_state(self.model(**batch[side]), batch[side]["attention_mask"]) for side in ("questions", "examples")
-        )
+        sides = batch["inputs"], batch["examples"]
+        questions, examples = (mean_state(self.model(**side), side["attention_mask"]) for side in sides)
         scores = ((questions @ examples.T).float() / TEMPERATURE).masked_fill(batch["not_negative"], -torch.inf)
         return -scores.log_softmax(dim=1).diagonal()
 

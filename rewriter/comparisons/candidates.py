@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from generation.labelling.labeller import shuffled
-from generation.llm.chat import CallFailed
-from generation.problems.problem import Problem
+from generation.llm import CallFailed
+from generation.problems import Problem
 from generation.runtime import Runtime
-from generation.strategies.attempt import Plan, Question
-from generation.strategies.responder import LiveResponder
-from generation.strategies.trials import Trials
-from generation.tasks.built_in import ideal_reply
-from generation.tasks.variants import ORIGINAL
+from generation.strategies import LiveResponder, Plan, Question, Trials
+from generation.tasks import ORIGINAL
+from generation.tasks.templates import ideal_reply
 from rewriter.comparisons.extra import from_extra
 
 
@@ -29,8 +27,7 @@ def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
     is_epr = settings.recipe == "epr"
     scorer = runtime.models.get("scorer", config.scorer)
     task = runtime.task
-    responder = LiveResponder(task, {ORIGINAL: scorer}, lambda: runtime.paraphraser, runtime.checker)
-    trials = Trials(responder, runtime.checker, 1)
+    trials = Trials(LiveResponder(task, {ORIGINAL: scorer}, lambda: runtime.paraphraser, runtime.checker), 1)
     ranked = _by_bm25(pool) if is_epr else _at_random(pool, config.seed)
     marks = {problem: problem.fingerprint for problem in pool}
 

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from configs.errors import UserError
+from configs import UserError
 
 
 def from_extra(name: str) -> Any:

@@ -1,12 +1,8 @@
 """The stand-in backend on which a dry run goes through the real pipeline, and the table that it ends with."""
 
-from collections.abc import Collection
-
-from rich.console import Console
-from rich.table import Table
-
 from generation.llm.chat import PLACEHOLDER, Backend, Reply, Request, Usage, estimate_tokens
 from generation.llm.costs.meter import Meter, Tally
+from generation.outputs import print_table
 
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
 
@@ -25,24 +21,22 @@ class DryRunBackend(Backend):
         return Reply(text, PLACEHOLDER, estimate_tokens(request.messages), tokens)
 
 
-def print_estimate(meter: Meter) -> None:
-    """Prints the calls that a dry run met. A model with no price has a dash for its cost."""
-    table = Table("stage", "model", title="Still to come (dry run)", box=None)
-    for heading in ("calls", "cached", "tokens in", "tokens out", "dollars"):
-        table.add_column(heading, justify="right")
-
-    def add(stage: str, role: str, tallies: Collection[Tally]) -> None:
+def print_estimate(meter: Meter, step: int = 1) -> None:
+    """Prints the calls that a dry run met on one problem in `step`. A model with no price has a dash for its cost."""
+    rounds: dict[tuple[str, str], list[Tally]] = {}
+    for (stage, _, role), tally in meter.tallies.items():
+        rounds.setdefault((stage, role), []).append(tally)
+    rows = []
+    for (stage, role), tallies in (rounds | {("total", ""): list(meter.tallies.values())}).items():
         usage = sum((tally.usage for tally in tallies), Usage())
         calls, hits = sum(tally.calls for tally in tallies), sum(tally.hits for tally in tallies)
-        counts = (calls, hits, usage.prompt_tokens, usage.completion_tokens)
+        counts = [f"{step * count:,}" for count in (calls, hits, usage.prompt_tokens, usage.completion_tokens)]
         is_priced = role in meter.priced_roles if role else bool(meter.priced_roles)
-        table.add_row(stage, role, *(f"{count:,}" for count in counts), f"{usage.dollars:,.2f}" if is_priced else "-")
-
-    for (stage, role), tallies in meter.by_stage().items():
-        add(stage, role, tallies)
-    add("total", "", meter.tallies.values())
-    console = Console(width=120, markup=False, highlight=False)
-    console.print(table)
-    console.print("Tokens are estimates. Paraphrases that fail their checks add calls, for they are written again.")
+        rows.append([stage, role, *counts, f"{step * usage.dollars:,.2f}" if is_priced else "-"])
+    print("Still to come (dry run)")
+    print_table(["stage", "model", "calls", "cached", "tokens in", "tokens out", "dollars"], rows)
+    print("Tokens are estimates. Paraphrases that fail their checks add calls, for they are written again.")
     if free := sorted({role for (*_, role), tally in meter.tallies.items() if tally.calls} - meter.priced_roles):
-        console.print(f"For a cost, set input_price and output_price (dollars a million tokens): {', '.join(free)}.")
+        print(f"For a cost, set input_price and output_price (dollars a million tokens): {', '.join(free)}.")
+    if step > 1:
+        print(f"The run is large, so these counts are scaled up from one problem in {step}.")

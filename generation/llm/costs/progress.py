@@ -1,6 +1,5 @@
 """Shows a stage's progress on stderr: a live bar in a terminal, a line now and then in a log."""
 
-import logging
 import time
 from contextlib import nullcontext
 from datetime import timedelta
@@ -8,9 +7,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from configs import log
 from generation.llm.costs.meter import Meter
-
-log = logging.getLogger("parasolve")
 
 BAR_SECONDS, LINE_SECONDS = 0.2, 30
 

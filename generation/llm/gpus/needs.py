@@ -1,15 +1,13 @@
 """What a run will load, and an estimate of the GPU memory that each part takes."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from configs.roles import Role
+from configs import Role, log
 from generation.llm.cache import digest
 from generation.llm.identity import read_flags
-
-log = logging.getLogger("parasolve")
 
 GIB = 2**30
 TRAINER = b"trainer"  # the key of the trainer's need
@@ -48,7 +46,7 @@ class Need:
     def flags(self) -> dict[str, str]:
         return engine_flags(self.role.vllm_args if self.kind == "vllm" else ())
 
-    @property
+    @cached_property
     def key(self) -> bytes:
         """Needs with one key share a backend: roles with the same weights share one loaded model or one vLLM."""
         role = self.role
@@ -108,9 +106,8 @@ def estimate(need: Need, *, bfloat16: bool) -> Size:
         return Size(0, working)
     config, parameters = described
     text = config if config.is_encoder_decoder else config.get_text_config()
-    layers, width, heads = (
-        getattr(text, name, 0) or 0 for name in ("num_hidden_layers", "hidden_size", "num_attention_heads")
-    )
+    shape = ("num_hidden_layers", "hidden_size", "num_attention_heads")
+    layers, width, heads = (getattr(text, name, 0) or 0 for name in shape)
     number_bytes = 4 if flags.get("dtype") in ("float", "float32") or not (bfloat16 or need.kind == "vllm") else 2
     if isinstance(need, TrainerNeed):
         each = number_bytes + ADAPTER_BYTES if need.adapters_only else TRAINED_BYTES

@@ -6,11 +6,11 @@ group take turns on it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from configs.errors import UserError
+from configs import UserError
 from generation.llm.gpus.needs import (
     ENCODERS,
     GIB,
@@ -121,13 +121,12 @@ def make_plan(groups: Sequence[Sequence[Need]], *, check_memory: bool = True) ->
 def _candidates(gpus: list[float], needs: dict[bytes, Need], groups: Sequence[Sequence[Need]]) -> list[Placement]:
     """Plans with no place yet. The first keeps the groups whole, and the later ones take more turns."""
     # The encoders are small, so they are never unloaded.
-    encoders = {ENCODERS.key} & needs.keys()
-    whole = [{need.key for need in group} & needs.keys() | encoders for group in groups]
-    asking = [{need.key for need in group if not need.works_ahead} & needs.keys() | encoders for group in groups]
-    wording = [
-        {need.key for need in group if need.works_ahead or need.key == TRAINER} & needs.keys() | encoders
-        for group in groups
-    ]
+
+    def keys(takes: Callable[[Need], bool]) -> list[set[bytes]]:
+        return [{ENCODERS.key, *(need.key for need in group if takes(need))} & needs.keys() for group in groups]
+
+    whole, asking = keys(lambda need: True), keys(lambda need: not need.works_ahead)
+    wording = keys(lambda need: need.works_ahead or need.key == TRAINER)
     plans, trainer = [], needs.get(TRAINER)
     for sets in (whole, [*asking, *wording]):
         plans.append(Placement(gpus, needs, sets))
@@ -143,10 +142,8 @@ def _fit(plan: Placement, sizes: dict[bytes, Size]) -> Placement:
     needs = plan.needs
     for need in needs.values():
         if not all(0 <= gpu < len(plan.gpus) for gpu in need.role.devices):
-            raise UserError(
-                f"{need.name}.devices={need.role.devices} names a GPU that is not there. "
-                f"This job has {_machine(plan.gpus)}, numbered from 0."
-            )
+            fix = f"This job has {_machine(plan.gpus)}, numbered from 0."
+            raise UserError(f"{need.name}.devices={need.role.devices} names a GPU that is not there. {fix}")
 
     def order(key: bytes) -> tuple[object, ...]:
         need = needs[key]

@@ -7,10 +7,8 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
-from configs.errors import UserError
-from generation.llm.chat import Message, Reply
-from generation.llm.likelihood import likelihood_reply
-from generation.llm.local.batching import by_length
+from configs import UserError
+from generation.llm.chat import Message, Reply, likelihood_reply
 from generation.llm.local.pretrained import best_device, has_bfloat16, load_pretrained
 
 BATCH_TOKENS = {"cpu": 8192, "mps": 8192, "cuda": 32768}  # padded prompt tokens; bounds the memory
@@ -40,7 +38,7 @@ class Generator:
     def __init__(self, name: str, devices: Sequence[int]) -> None:
         config = load_pretrained(AutoConfig, name)
         self._device = best_device(devices[0] if devices else 0)
-        self._seq2seq = config.is_encoder_decoder
+        self._seq2seq, self.batch_tokens = config.is_encoder_decoder, BATCH_TOKENS[self._device.type]
         dtype = torch.bfloat16 if has_bfloat16(self._device.type) else torch.float32
         loader = AutoModelForSeq2SeqLM if self._seq2seq else AutoModelForCausalLM
         self._model = load_pretrained(loader, name, dtype=dtype).to(self._device).eval()
@@ -75,11 +73,6 @@ class Generator:
             chances = scores[-len(answer) - 1 : -1].float().log_softmax(dim=-1)[range(len(answer)), answer]
             found.append((index, likelihood_reply(float(chances.sum()), len(row))))
         return found
-
-    def batches(self, prompts: dict[int, list[int]]) -> Iterator[dict[int, list[int]]]:
-        lengths = {index: len(prompt) for index, prompt in prompts.items()}
-        for batch in by_length(lengths, BATCH_TOKENS[self._device.type]):
-            yield {index: prompts[index] for index in batch}
 
     def generate(
         self, prompts: dict[int, list[int]], temperature: float, max_tokens: int, seed: int

@@ -9,12 +9,10 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from configs.errors import UserError
-from configs.roles import Role
-from generation.llm.chat import Backend, CallFailed, Reply, Request
+from configs import Role, UserError
+from generation.llm.chat import Backend, CallFailed, Reply, Request, asks_likelihood
 from generation.llm.gpus.placement import Place
-from generation.llm.likelihood import asks_likelihood
-from generation.llm.local.batching import COMPUTE, Batcher
+from generation.llm.local.batching import COMPUTE, Batcher, by_length
 
 Batch = dict[int, list[int]]  # prompts' tokens, by the position of their request
 Finished = list[tuple[int, Reply | Exception]]
@@ -71,9 +69,8 @@ class LocalBackend(Backend):
     def _answer(self, requests: list[Request]) -> Iterator[Finished]:
         generator = self._loaded_generator()
         prompts = [generator.encode(request.messages) for request in requests]
-        too_long = CallFailed(
-            f"the prompt is too long for the {generator.context} tokens of {self._role.model}", too_long=True
-        )
+        cause = f"the prompt is too long for the {generator.context} tokens of {self._role.model}"
+        too_long = CallFailed(cause, too_long=True)
         yield [(index, too_long) for index, prompt in enumerate(prompts) if len(prompt) >= generator.context]
 
         def settings(index: int) -> tuple[bool, float, int]:
@@ -86,8 +83,8 @@ class LocalBackend(Backend):
 
         fitting = [index for index, prompt in enumerate(prompts) if len(prompt) < generator.context]
         for (is_scored, temperature, max_tokens), group in groupby(sorted(fitting, key=settings), settings):
-            for batch in generator.batches({index: prompts[index] for index in group}):
-                seed = requests[next(iter(batch))].seed
+            for rows in by_length({index: len(prompts[index]) for index in group}, generator.batch_tokens):
+                batch, seed = {index: prompts[index] for index in rows}, requests[rows[0]].seed
                 generate = partial(generator.generate, temperature=temperature, max_tokens=max_tokens, seed=seed)
                 yield from self._in_memory(batch, score if is_scored else generate)
 

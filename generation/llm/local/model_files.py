@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from configs.errors import UserError
+from configs import UserError
 
 
 def model_file(model: str, file: str, revision: str | None = None) -> Path | None:

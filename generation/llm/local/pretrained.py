@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 
-from configs.errors import UserError
+from configs import UserError
 from generation.llm.local.model_files import model_file
 
 IGNORED = -100  # a label that takes no part in the loss

@@ -1,7 +1,6 @@
 """Starts `vllm serve` on loopback at the first call, and talks to it as to any server."""
 
 import asyncio
-import logging
 import os
 import resource
 import secrets
@@ -13,16 +12,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from configs.errors import UserError
-from configs.roles import Role
+from configs import Role, UserError, log
 from generation.llm.chat import Backend, Reply, Request
 from generation.llm.gpus.needs import engine_flags, flag_number
 from generation.llm.gpus.placement import Place
 from generation.llm.local import supervisor
 from generation.llm.local.model_files import lacks_chat_template, model_file
 from generation.llm.remote.openai import OpenAIBackend
-
-log = logging.getLogger("parasolve")
 
 START_SECONDS = 3600  # the first start downloads the weights
 # vLLM hangs if it takes itself for one of the trainer's ranks.
@@ -106,10 +102,8 @@ class VllmBackend(Backend):
         search = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
         program = shutil.which(self._role.vllm_program, path=search)
         if program is None:
-            raise UserError(
-                f"The {self._name} needs the program {self._role.vllm_program}. Install the vllm extra "
-                f"(pip install '.[vllm]'), or set {self._name}.vllm_program to its path."
-            )
+            fix = f"Install the vllm extra (pip install '.[vllm]'), or set {self._name}.vllm_program to its path."
+            raise UserError(f"The {self._name} needs the program {self._role.vllm_program}. {fix}")
         return program
 
     def _launch(self) -> subprocess.Popen[bytes]:

@@ -13,7 +13,7 @@ import aiohttp
 import httpx2
 import openai
 
-from configs.errors import UserError
+from configs import UserError
 from generation.llm.remote.responses import HttpResponse, TryFailed, text_of
 
 CONNECT_SECONDS = 15
@@ -37,10 +37,8 @@ class Client:
                 follow_redirects=not version,  # a redirect to another host drops Authorization, but not Azure's header
             )
         except (ValueError, OSError) as error:
-            raise UserError(
-                f"Cannot set up connections ({type(error).__name__}). Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, "
-                "SSL_CERT_FILE and SSL_CERT_DIR in the environment."
-            ) from None
+            fix = "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, SSL_CERT_FILE and SSL_CERT_DIR in the environment."
+            raise UserError(f"Cannot set up connections ({type(error).__name__}). {fix}") from None
         # Given no key, the package would look for one in the environment.
         options: dict[str, Any] = {"api_key": key or "none", "http_client": self._http}
         self._client: openai.AsyncOpenAI
@@ -52,12 +50,10 @@ class Client:
         # typed models, which together take more processor time than a few hundred calls a second can spare.
         headers = self._client.default_headers | (self._client.auth_headers if key else {})
         headers["Accept-Encoding"] = "gzip"
-        self._headers = httpx2.Headers(
-            {name: value for name, value in headers.items() if isinstance(value, str) and "Stainless" not in name}
-        )
-        self._models_url, self._chat_url = (
-            self._client.base_url.join(path + (f"?{query}" if query else "")) for path in ("models", "chat/completions")
-        )
+        sent = {name: value for name, value in headers.items() if isinstance(value, str) and "Stainless" not in name}
+        self._headers, query = httpx2.Headers(sent), f"?{query}" if query else ""
+        self._models_url = self._client.base_url.join(f"models{query}")
+        self._chat_url = self._client.base_url.join(f"chat/completions{query}")
 
     async def list_models(self) -> HttpResponse:
         with _network_failures():

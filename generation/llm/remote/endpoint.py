@@ -1,24 +1,28 @@
 """One try at a model on a server that speaks OpenAI's chat protocol: what is sent, what it cost and how it ended."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from configs.errors import UserError
-from configs.roles import Role
-from configs.secrets import masked
-from generation.llm.chat import LIMIT_FIELDS, CallFailed, Reply, Request, estimate_tokens
-from generation.llm.likelihood import VLLM_FIELDS, asks_likelihood, read_prompt_logprobs
+from configs import Role, UserError, log, masked
+from generation.llm.chat import (
+    LIMIT_FIELDS,
+    VLLM_FIELDS,
+    CallFailed,
+    Reply,
+    Request,
+    asks_likelihood,
+    estimate_tokens,
+    read_prompt_logprobs,
+)
 from generation.llm.remote.pacing import now
 from generation.llm.remote.responses import BUSY, Fault, HttpResponse, TryFailed
 
 if TYPE_CHECKING:
     from generation.llm.remote.client import Client
 
-log = logging.getLogger("parasolve")
 
 CHECK_SECONDS = 15
 SPARE_TOKENS = 16  # some servers count a reply's closing tokens beyond its limit
@@ -98,10 +102,8 @@ class Endpoint:
             await client.close()
 
     def unreachable(self, cause: str) -> UserError:
-        return UserError(
-            f"Cannot reach a working {self._name} server at {self.url} ({cause}). "
-            f"Start it or correct {self._name}.base_url, then run the command again."
-        )
+        fix = f"Start it or correct {self._name}.base_url, then run the command again."
+        return UserError(f"Cannot reach a working {self._name} server at {self.url} ({cause}). {fix}")
 
     def _client(self) -> "Client":
         if self._open_client is None:
@@ -183,10 +185,8 @@ class Endpoint:
             case Fault.BAD_KEY:
                 return UserError(f"{self.url} refused the {name}'s key ({cause}). Set {self._role.api_key_env}.")
             case Fault.NO_MODEL:
-                return UserError(
-                    f"{self.url} has no model {self._role.model} ({cause}). "
-                    f"Check {name}.model, and {name}.base_url, which usually ends in /v1."
-                )
+                fix = f"Check {name}.model, and {name}.base_url, which usually ends in /v1."
+                return UserError(f"{self.url} has no model {self._role.model} ({cause}). {fix}")
         return Rejected(cause)
 
     def _shown(self, text: str) -> str:
@@ -196,7 +196,5 @@ class Endpoint:
         return " ".join(masked(text).split())[:300]
 
     def _no_likelihoods(self) -> UserError:
-        return UserError(
-            f"{self.url} gives no log-probabilities for a prompt's own tokens, and EPR needs them. Set "
-            "scorer.backend to transformers or vllm, with scorer.model, or use UPRISE, which needs none."
-        )
+        fix = "Set scorer.backend to transformers or vllm, with scorer.model, or use UPRISE, which needs none."
+        return UserError(f"{self.url} gives no log-probabilities for a prompt's own tokens, and EPR needs them. {fix}")

@@ -1,22 +1,17 @@
 """The backend for any server that speaks OpenAI's chat protocol: when to try, when to try again, and when to wait."""
 
 import asyncio
-import logging
 import math
 import random
 from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from configs.errors import UserError
-from configs.roles import Role
+from configs import Role, UserError, log
 from generation.llm.chat import Backend, CallFailed, Reply, Request, user_turn
 from generation.llm.remote.endpoint import Endpoint, RateLimited, Rejected
-from generation.llm.remote.pacing import RateLimiter, now
+from generation.llm.remote.pacing import RateLimiter, Window, now
 from generation.llm.remote.responses import TryFailed
-from generation.llm.remote.window import Window
-
-log = logging.getLogger("parasolve")
 
 FIRST_WAIT = 0.25  # seconds before a second try; it doubles with each further one
 LONG_BACKOFF, SHORT_BACKOFF, CLIENT_BACKOFF = 7, 3, 1  # the most times that it doubles

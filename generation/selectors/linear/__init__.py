@@ -9,15 +9,14 @@ import numpy as np
 from scipy.special import expit
 from transformers import AutoConfig
 
-from configs.schema import Config
-from generation.exports.record import ExportRecord, UsedProblems
+from configs import Config
+from generation.exports.record import ExportRecord, count_used
 from generation.llm.local.encoding import DeviceChoice, Encoder
 from generation.llm.local.pretrained import load_pretrained
 from generation.outcomes.table import Array
-from generation.problems.problem import Problem
+from generation.problems import Problem
 from generation.selectors.base import Selector, folds_of
-from generation.selectors.linear.head import HEAD_FILE, Features, LinearHead, features_of
-from generation.selectors.linear.ridge import fit_head
+from generation.selectors.linear.head import HEAD_FILE, Features, LinearHead, features_of, fit_head
 from generation.selectors.network import earlier_selector, name_outputs, output_names
 
 FEWEST_UNSEEN = 30  # problems that it takes to tell that an earlier head misleads
@@ -37,7 +36,7 @@ class LinearSelector(Selector):
         super().__init__(record, output_names(encoder.model.config))
         self._encoder, self._embeddings = encoder, dict[str, Array]()
         self._earlier: LinearHead | None = None
-        self._seen_before = UsedProblems()
+        self._seen_before = frozenset[str]()
 
     @classmethod
     def start(cls, record: ExportRecord, variants: Sequence[str], config: Config, device: DeviceChoice) -> Self:
@@ -60,7 +59,7 @@ class LinearSelector(Selector):
                 mixture[:, column] = np.arange(len(mixture)) == theirs
             head = LinearHead.load(earlier.folder, settings.hidden_size, len(mixture))
             mixed = {key: getattr(head, key) @ mixture for key in ("term_weights", "dense_weights", "bias")}
-            selector._earlier, selector._seen_before = replace(head, **mixed), earlier.record.trained_problems
+            selector._earlier, selector._seen_before = replace(head, **mixed), frozenset(earlier.record.trained_on)
         return selector
 
     @classmethod
@@ -79,9 +78,9 @@ class LinearSelector(Selector):
         """An earlier head is corrected, unless a fresh one does better on the problems that the earlier never saw."""
         features, folds = self._features(self.record.texts_of(problems), keep=True), folds_of(problems, seed)
         self.head, held_out = fit_head(features, targets, folds)
-        if self._earlier and not self._seen_before.fingerprints <= {problem.fingerprint for problem in problems}:
+        if self._earlier and not self._seen_before <= {problem.fingerprint for problem in problems}:
             corrected, estimates = fit_head(features, targets, folds, self._earlier)
-            unseen = np.array([not self._seen_before.count_among([problem]) for problem in problems])
+            unseen = np.array([not count_used([problem], self._seen_before) for problem in problems])
             fresh_error, error = (np.nansum((targets - one)[unseen] ** 2) for one in (held_out, estimates))
             if unseen.sum() < FEWEST_UNSEEN or error <= fresh_error:
                 self.head, held_out = corrected, np.where(unseen[:, None], estimates, np.nan)
@@ -96,9 +95,8 @@ class LinearSelector(Selector):
         found = dict(zip(new, self._encoder.embeddings(new).numpy(), strict=True)) if new else {}
         if keep:
             self._embeddings |= found
-        return features_of(
-            texts, np.array([found[text] if text in found else self._embeddings[text] for text in texts])
-        )
+        embeddings = [found[text] if text in found else self._embeddings[text] for text in texts]
+        return features_of(texts, np.array(embeddings))
 
 
 def _as_scores(estimates: Array) -> Array:

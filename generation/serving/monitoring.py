@@ -1,18 +1,28 @@
-"""What the server has done, for Prometheus, beside what its export was measured to do."""
+"""What the server has done: metrics for Prometheus, beside the export's measured figures, and the log of requests."""
 
+import os
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from configs import UserError, log
+from generation.outputs import json_line
+from generation.problems import canonical
 from generation.serving.answering import Exchange
 from generation.serving.protocol import Answer
+from generation.strategies.attempt import Response
+from generation.tasks import Task
 
 SECONDS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
 TOTALS = ("calls", "tokens", "dollars", "abstentions", "unread_answers")
 # Each measured figure, with the field of an export's results that holds it.
 MEASURED = {name: f"{name}_per_problem" for name in ("calls", "tokens", "dollars")} | {"abstentions": "abstained"}
 MEASURED |= {name: name for name in ("accuracy", "median_seconds", "p95_seconds", "unread_answers")}
+FORMAT = 1
 
 
 class Metrics:
@@ -59,3 +69,44 @@ def _numbers(fields: object, names: Collection[str]) -> dict[str, float]:
     """The finite numbers under these names. Nothing else is taken from an export, which may come from anyone."""
     found = {name: fields.get(name) for name in names} if isinstance(fields, dict) else {}
     return {name: value for name, value in found.items() if isinstance(value, int | float) and abs(value) < 1e300}
+
+
+class RequestLog:
+    """`serve.log`, which `data.train` can read. It is opened for each row, so it can be moved while the server runs."""
+
+    def __init__(self, name: str, task: Task) -> None:
+        self._path, self._task, self._is_failing = Path(name).expanduser(), task, False
+        if self._path.suffix != ".jsonl":
+            raise UserError(f"serve.log={name} must end in .jsonl, so that it can be read as data.")
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._append("")
+        except OSError as error:
+            raise UserError(f"Cannot write serve.log={name}: {error.strerror}. Name another file.") from None
+
+    def add(self, exchange: Exchange, answer: Answer | None, status: int, seconds: float) -> None:
+        if (problem := exchange.problem) is None:
+            return
+        # Only the columns that the prompt uses, or a client could put a gold answer into the data.
+        used = set(map(canonical, self._task.check_columns([problem]))) if problem.columns else set()
+        columns = {name: value for name, value in problem.columns.items() if canonical(name) in used}
+        served = {"format": FORMAT, "time": datetime.now(UTC).isoformat(timespec="seconds"), "status": status}
+        served |= {"seconds": round(seconds, 3), "earlier_turns": len(exchange.request.messages) - 1}
+        if answer:
+            chosen = exchange.attempt.chosen if exchange.attempt else Response(answer.reply)  # even if it was withheld
+            # A cell with a key like `given_answer` is kept out of prompts. One with `answer` is read as the gold.
+            served |= {name: value for name, value in answer.details.items() if name != "answer"} | asdict(answer.usage)
+            served |= {"given_answer": chosen.answer, "reply": chosen.reply and chosen.reply.text}
+        try:
+            self._append(json_line({**columns, "id": exchange.id, "problem": problem.text, "served": served}) + "\n")
+            self._is_failing = False
+        except OSError as error:
+            if not self._is_failing:
+                log.warning("Cannot write %s (%s), so requests are not logged for now.", self._path, error.strerror)
+            self._is_failing = True
+
+    def _append(self, text: str) -> None:
+        with open(self._path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.seek(max(file.tell() - 1, 0))
+            is_cut = file.read(1) not in (b"", b"\n")  # by a kill or a full disk; it must not spoil the next row
+            file.write(b"\n" * is_cut + text.encode(errors="replace"))
