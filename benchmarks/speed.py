@@ -21,13 +21,12 @@ from lightning import Trainer
 from benchmarks.measuring import MATH, measure
 from configs.loading import load_config
 from generation.outcomes.table import Outcomes
-from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from generation.selectors.base import load_selector
 from generation.selectors.network import NetworkSelector
 from selector.data import SelectorData
 from selector.module import SelectorModule
-from tests.worlds import HAN
+from tests.worlds import HAN, load_problems
 
 BATCH = 16
 ON_GPU = torch.cuda.is_available()

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.measuring import MATH, Measured, lm_eval_command, measure, parasolve
-from generation.problems.loading import load_problems
 from generation.tasks.task import Task
 from tests.simulated import Simulator
-from tests.worlds import HAN, write_jsonl
+from tests.worlds import HAN, load_problems, write_jsonl
 
 CONCURRENCY, DELAY = 128, 0.5
 LIMIT = CONCURRENCY / DELAY

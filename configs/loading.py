@@ -63,10 +63,8 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     config.arguments = arguments
     if config.data.attempts:
         _take_problems_from_log(config)
-    config.solvers = [
-        changed_role(config.solver, changes if isinstance(changes, dict) else {"model": changes})
-        for changes in config.solvers
-    ]
+    changes = (one if isinstance(one, dict) else {"model": one} for one in config.solvers)
+    config.solvers = [changed_role(config.solver, one) for one in changes]
     check_values(config)
     for name in ROLES:
         check_role(name, getattr(config, name))
@@ -199,12 +197,9 @@ def _set_verbatim(config: Config, key: str, value: Any) -> None:
 def _implied_backends(chosen: Settings, given: dict[str, str]) -> Settings:
     """An address can only mean the openai backend, unless a backend is named beside it."""
     values = dict(chosen)
-    return [
-        (f"{role}.backend", "openai")
-        for role in ROLES
-        if values.get(f"{role}.base_url")
-        and f"{role}.backend" not in (given if f"{role}.base_url" in given else values)
-    ]
+    beside = {role: given if f"{role}.base_url" in given else values for role in ROLES}
+    with_address = [role for role in ROLES if values.get(f"{role}.base_url")]
+    return [(f"{role}.backend", "openai") for role in with_address if f"{role}.backend" not in beside[role]]
 
 
 def _on_top(inherited: Settings, own: Settings) -> Settings:

@@ -50,14 +50,11 @@ class Role:
         """Whether the model runs on a server that Parasolve did not start."""
         return self.backend == "openai"
 
-    def dollars(
-        self, prompt_tokens: int, completion_tokens: int, cached_tokens: int = 0, cache_write_tokens: int = 0
-    ) -> float:
-        """`prompt_tokens` includes those that the provider read from its cache, and those that it wrote to it."""
+    def dollars(self, prompt: int, completion: int, cached: int = 0, written: int = 0) -> float:
+        """The tokens of `prompt` include those that the provider read from its cache, and those that it wrote to it."""
         cached_price = self.input_price if self.cached_input_price is None else self.cached_input_price
-        uncached = prompt_tokens - cached_tokens + (CACHE_WRITE_FACTOR - 1) * cache_write_tokens
-        prompt_cost = uncached * self.input_price + cached_tokens * cached_price
-        return (prompt_cost + completion_tokens * self.output_price) / 1e6
+        uncached = prompt - cached + (CACHE_WRITE_FACTOR - 1) * written
+        return (uncached * self.input_price + cached * cached_price + completion * self.output_price) / 1e6
 
 
 @dataclass
@@ -70,10 +67,6 @@ class Budget:
     cost_ratio: float | None = setting(
         None, "the most that a recommended strategy may cost, as a multiple of the baseline's", low=0.001
     )
-
-    @property
-    def limits_spending(self) -> bool:
-        return self.calls is not None or self.dollars is not None
 
 
 def check_role(name: str, role: Role) -> None:

@@ -59,9 +59,8 @@ def public_fields(body: Any, private: re.Pattern[str] = _PRIVATE_FIELD) -> Any:
     """A request's `extra_body` without the fields, at any depth, that must not travel."""
 
     def may_travel(value: Any) -> bool:
-        return not (
-            isinstance(value, str) and _ADDRESS.match(value) and (private is _PRIVATE_FIELD or any(_keys_in(value)))
-        )
+        is_address = isinstance(value, str) and _ADDRESS.match(value)
+        return not (is_address and (private is _PRIVATE_FIELD or any(_keys_in(value))))
 
     if isinstance(body, list):
         return [public_fields(inner, private) for inner in body if may_travel(inner)]

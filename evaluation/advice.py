@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 
 from evaluation.goals import Aim
-from evaluation.measurement import Measurement
 from evaluation.presenter import baseline_in_words, dollars, interval, points, seconds
 from evaluation.results import Comparison, Handover, Recommendation
 
 
-def advise(
-    chosen: Recommendation, measured: Measurement, tested: Sequence[Comparison], aim: Aim, closing: Sequence[str]
-) -> str:
+def advise(chosen: Recommendation, flags: list[str], tested: Sequence[Comparison], aim: Aim, closing: list[str]) -> str:
     """`tested` are the finalists' comparisons with the baseline."""
     baseline = baseline_in_words(chosen.baseline)
     if chosen.strategy == chosen.baseline:
@@ -22,7 +19,7 @@ def advise(
         if aim.is_agreement:
             change = f"It agrees with {baseline} on {agreed:.1%} of the problems, which is {size} points"
         shown = f", so it is shown to lose less than {100 * aim.max_loss:g} points" if aim.max_loss else ""
-        flag = f", but {measured.flags[0]}" if measured.flags else ""
+        flag = f", but {flags[0]}" if flags else ""
         said = [f"Use {chosen.strategy} ({chosen.title.lower()}).", f"{change} {doubt}{shown}{flag}."]
     said += [_handover_in_words(chosen.handover, aim) if chosen.handover else "", _cost_in_words(chosen), *closing]
     return " ".join(filter(None, said))

@@ -249,15 +249,12 @@ def _solution(attempt: Attempt, *, may_fail: bool = False) -> Solution:
     if not may_fail and (attempt.failure or attempt.chosen.reply is None):
         raise UserError(f"There is no answer: {attempt.failure}.")
     return Solution(
-        answer=attempt.answer,
+        **attempt.conclusion(),
         replies=[reply.text for reply in attempt.replies],
         paraphrases=[(one.type, one.text) for one in attempt.shown],
         tokens=attempt.usage.tokens,
-        confidence=attempt.confidence,
         variants=attempt.variants,
         reply=attempt.chosen.reply.text if attempt.chosen.reply else "",
-        probability=attempt.probability,
-        abstained=attempt.abstained,
         model=attempt.chosen.model,
         failure=attempt.failure,
     )

@@ -42,7 +42,8 @@ def fit_to_budget(
     def cost_of(some: Sets) -> float:
         with _dry(runtime, fresh=config.fresh) as dry:
             count_calls(dry, _sample_to_count(dry, some))
-            return dry.estimated_dollars * (real / guessed if guessed else 1)
+            dollars = sum(tally.usage.dollars for tally in dry.models.meter.tallies.values())
+            return dry.sampled_step * dollars * (real / guessed if guessed else 1)
 
     def share(counts: Sequence[float]) -> Sets:
         pairs = zip(sets, counts, strict=True)

@@ -78,10 +78,8 @@ def known_first(orders: Array, cells: Array) -> tuple[Array, Array]:
 
 
 def fit_estimate(policy: Policy, outcomes: Outcomes, chances: Array, orders: Sequence[Array]) -> Estimate:
-    """Fits on every answer that stood after each call, in the given orders and in random ones.
-
-    It leaves out the attempts that were made only because variants disagreed, which would make it too gloomy.
-    """
+    """Fits on every answer that stood after each call, in the given orders and in random ones."""
+    # It leaves out the attempts that were made only because variants disagreed, which would make it too gloomy.
     from sklearn.linear_model import LogisticRegression
 
     inputs, verdicts, most_calls, most_samples = [], [], 1, 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from configs import Config, log
@@ -107,9 +108,7 @@ class Experiment(AbstractContextManager["Experiment"]):
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
-    def run(
-        self, catalogue: Catalogue, names: Sequence[Name], benchmark: str, test: Problems, held_out: HeldOut
-    ) -> None:
+    def run(self, catalogue: Catalogue, names: list[Name], benchmark: str, test: Problems, held_out: HeldOut) -> None:
         """Tests the strategies, and recommends one. With no other problems to choose on, half of the test does it."""
         config, aim = self.config, aim_of(catalogue, test)
         candidates = [name for name in names if not name.facts.hindsight and not name.other]
@@ -145,7 +144,7 @@ class Experiment(AbstractContextManager["Experiment"]):
         self.overlapping |= overlapping(parts.train, parts.test)
         if any(name.uses_ranking for name in names):
             self.notes.append(catalogue.describe_ranking())
-        self.run(catalogue, names, public_name(source or "held-out problems"), parts.test, held_out)
+        self.run(catalogue, list(names), public_name(source or "held-out problems"), parts.test, held_out)
 
     def _test(
         self, stage: str, catalogue: Catalogue, names: Sequence[Name], benchmark: str, problems: Problems
@@ -178,6 +177,7 @@ class Experiment(AbstractContextManager["Experiment"]):
         is_agreement = any(attempt.stand_in for one in baselines for attempt in one.graded)
         warnings = warnings_on(rows, self.measured, config)
         rows = [replace(row, problems_to_settle=None) for row in rows] if warnings else rows
+        tests, content = {one.benchmark: one.problems for one in baselines}, attrgetter("text", "choices", "answers")
         results = Results(
             rows=rows,
             comparisons=comparisons,
@@ -196,12 +196,8 @@ class Experiment(AbstractContextManager["Experiment"]):
             hashes={
                 "prompts": prompts_hash() + f"-{config.prompt.version}" * (config.prompt.version > 1),
                 "grader": grader_version(),
-                "data": {one.benchmark: _data_hash(one.problems) for one in baselines},
+                "data": {name: digest(sorted(map(content, problems))).hex()[:16] for name, problems in tests.items()},
             },
             settings=public_settings(asdict(config)),
         )
         return replace(results, finding=state_finding(results))
-
-
-def _data_hash(problems: Problems) -> str:
-    return digest(sorted((one.text, one.choices, one.answers) for one in problems)).hex()[:16]

@@ -36,10 +36,8 @@ def effective_size(units: Array) -> float:
 
 
 def loss_error(changes: Array, units: Array, max_loss: float) -> float:
-    """The standard error of a mean change in accuracy, were the true loss `max_loss`.
-
-    A sample that happens to hold few losses also shows little spread, so the losses that it lacks are added.
-    """
+    """The standard error of a mean change in accuracy, were the true loss `max_loss`."""
+    # A sample that happens to hold few losses also shows little spread, so the losses that it lacks are added.
     lacking = max(0.0, max_loss + changes.mean())
     return float(np.sqrt(standard_error(changes, units) ** 2 + lacking / effective_size(units)))
 

@@ -47,10 +47,8 @@ def main(config: Config) -> None:
     for row, verdict in zip(rows, verdicts, strict=True):
         print(json_line(_without(row, {"correct"}) | {"correct": verdict}))
     skipped = verdicts.count(None)
-    log.info(
-        "Graded as data.kind=%s: %d of %d are correct; %d more have no usable gold or no verdict.",
-        *(problems[0].kind, verdicts.count(True), len(rows) - skipped, skipped),
-    )
+    message = "Graded as data.kind=%s: %d of %d are correct; %d more have no usable gold or no verdict."
+    log.info(message, problems[0].kind, verdicts.count(True), len(rows) - skipped, skipped)
     if unanswered:
         log.warning("No answer could be read in %d replies, such as %s.", len(unanswered), unanswered[0])
 

@@ -107,8 +107,8 @@ def state_finding(results: Results) -> str:
         caveats = " and ".join(_caveats(best, results.comparisons))
         return f"{best.strategy} beats {baseline} by {size} {cost(best)}{caveats and f', but {caveats}'}."
     if confirmed := [one for one in results.recommendations if one.ci95[0] > 0]:
-        fix = "The table leaves that unclear, since its verdicts allow for every comparison in it."
-        return f"{confirmed[0].strategy} beats {baseline}, as a strategy that was chosen beforehand. {fix}"
+        why = "The table leaves that unclear, since its verdicts allow for every comparison in it."
+        return f"{confirmed[0].strategy} beats {baseline}, as a strategy that was chosen beforehand. {why}"
     if all(row.verdict == "worse" for row in usable):
         return f"Every strategy is worse than {baseline}; the least bad is {best.strategy}, at {size}."
     why = ", which failed and retried calls could explain, or missing ones" if best.withheld else ""

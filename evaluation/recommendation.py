@@ -103,15 +103,14 @@ def recommend(
         handover=_handover(chosen, certificates[chosen.name], aim.max_error) if aim.max_error else None,
     )
     tested = [results[one.name] for one in entered if one is not baseline]
-    asides = _asides(chosen, measured, baseline, aim, finalists)
-    recommendation.advice = advise(recommendation, chosen, tested, aim, [*asides, basis])
+    asides = _asides(chosen, measured, aim, finalists)
+    recommendation.advice = advise(recommendation, chosen.flags, tested, aim, [*asides, basis])
     return recommendation
 
 
-def _asides(
-    chosen: Measurement, measured: Sequence[Measurement], baseline: Measurement, aim: Aim, finalists: Sequence[Name]
-) -> list[str]:
+def _asides(chosen: Measurement, measured: Sequence[Measurement], aim: Aim, finalists: Sequence[Name]) -> list[str]:
     """Why a more accurate strategy was passed over, and a large saving that the figures would support."""
+    baseline = next(one for one in measured if one.is_baseline)
     asides, cost = [], _burden(chosen, baseline)[0]
     best = max(measured, key=lambda one: _gain(one, baseline))
     if _gain(best, chosen) > 0.001 and not aim.is_agreement and (chosen is not baseline or best.name not in finalists):

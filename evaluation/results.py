@@ -181,7 +181,7 @@ class VariantEffect:
     against: str | None = None  # "original", or "the average variant"
 
 
-@dataclass(kw_only=True)
+@dataclass
 class TrainingSummary:
     """What a training run trained on, and how its metrics went."""
 

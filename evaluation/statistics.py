@@ -52,11 +52,9 @@ def mean_of(scores: Scores) -> float | None:
 def paired_difference(
     differences: Scores, resamples: int = RESAMPLES, flips: int = SIGN_FLIPS, groups: Units | None = None
 ) -> Difference:
-    """From one difference for each problem: a bootstrap interval and a two-sided sign-flip test.
-
-    Problems of one group are drawn, and flipped, together. Groups' sums take few values, so drawing how often each
-    value occurs is the same as drawing groups, and quicker.
-    """
+    """From one difference for each problem: a bootstrap interval and a two-sided sign-flip test."""
+    # Problems of one group are drawn, and flipped, together. Groups' sums take few values, so drawing how often each
+    # value occurs is the same as drawing groups, and quicker.
     sums, sizes = _by_group(differences, groups)
     units, problems = len(sums), len(differences)
     if units < 2:

@@ -1,7 +1,7 @@
 """Turns outcomes into rows of figures, and into comparisons with verdicts."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -23,9 +23,7 @@ ABOUT_THE_SAME = 1.6  # the most by which one cost may be a multiple of another 
 HINDSIGHT_FLAG = "hindsight bound"  # as programs that read results.json know it
 
 
-def summarise(
-    outcomes: Sequence[Measurement], overlapping: Collection[Problem] = ()
-) -> tuple[list[ResultRow], list[Comparison]]:
+def summarise(outcomes: list[Measurement], overlapping: set[Problem]) -> tuple[list[ResultRow], list[Comparison]]:
     """A row for each outcome, against its baseline, and the comparisons with its other rivals."""
     pairs = [(one, other) for one in outcomes for other in outcomes if _is_compared(one, other)]
     differences = [difference_of(one, one.scores - other.scores) for one, other in pairs]

@@ -1,6 +1,7 @@
 """Builds, from a Config, the parts that a run shares. Everything below it takes only the parts that it uses."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -29,7 +30,7 @@ from generation.strategies.trained import TrainedModels
 from generation.tasks import ORIGINAL, AnswerChecker, AnswerReader, Task, Variants
 
 
-class Runtime:
+class Runtime(AbstractContextManager["Runtime"]):
     """Use it in a `with` block: leaving it stops any vLLM that it started.
 
     A runtime that is `long_lived` remembers no paraphrase, and one that is `serving` has a client waiting too.
@@ -125,17 +126,10 @@ class Runtime:
     def accept_parts(self, parts: Splits) -> Splits:
         return Splits(*(self.accept(own, f"data.{part}") if own else [] for part, own in parts._asdict().items()))
 
-    @property
-    def estimated_dollars(self) -> float:
-        return self.sampled_step * sum(tally.usage.dollars for tally in self.models.meter.tallies.values())
-
     def close(self) -> None:
         self.stages.close()
         if "checker" in vars(self):
             self.checker.close()
-
-    def __enter__(self) -> "Runtime":
-        return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
         self.close()

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from configs import Config, run_command
 from generation.llm.gpus.needs import Need
 from generation.planning import to_answer, to_grade
-from generation.problems import Splits
 from generation.strategies import Name
 from generation.strategies.catalogue import lora_role
 from rewriter.pairs import GREEDY_TARGET
@@ -30,16 +29,12 @@ def main(config: Config) -> None:
             count_test_calls(training, parts)
             return
 
-        def checked() -> Splits:
-            training.check_solver(parts)
-            return parts
-
         name = config.model.name or config.solver.model
         tuned = Need("lora", lora_role(config.solver, str(training.folder.export)), weights_like=name)
         test = [to_answer(training.runtime), [tuned, *to_grade(training.runtime)]]
         training.expect(parts, name, test=test, adapters_only=True)
         module = training.new_module(AdapterModule, name, parts, **asdict(config.adapter))
-        best = training.fit(module, AdapterData(config, module.tokenizer, checked))
+        best = training.fit(module, AdapterData(config, module.tokenizer, lambda: training.checked(parts)))
         if best is not None:
             training.finish(best, [Name("original"), Name("lora")], parts, lora=str(training.folder.export))
 

@@ -59,11 +59,9 @@ class RewriterModule(ExportableModule):
 
 
 def add_missing_characters(tokenizer: Any, rows: int) -> list[int]:
-    """Teaches the tokenizer the characters that LaTeX needs, and gives their ids.
-
-    They go straight into the Unigram vocabulary, since `add_tokens` would put spaces around them, and only
-    into spare rows, since resizing the embeddings overwrites FLAN-T5's output head.
-    """
+    """Teaches the tokenizer the characters that LaTeX needs, and gives their ids."""
+    # They go straight into the Unigram vocabulary, since `add_tokens` would put spaces around them, and only
+    # into spare rows, since resizing the embeddings overwrites FLAN-T5's output head.
     state = json.loads(tokenizer.backend_tokenizer.to_str())
     pieces = state["model"].get("vocab")
     if state["model"]["type"] != "Unigram" or len(tokenizer) != len(pieces):

@@ -7,7 +7,7 @@ from configs import Config, run_command
 from generation.llm.gpus.needs import ENCODERS
 from generation.planning import to_answer
 from generation.strategies import Name
-from rewriter.comparisons.candidates import Contrast, find_contrasts
+from rewriter.comparisons.candidates import find_contrasts
 from rewriter.pairs import GREEDY_TARGET
 
 DEFAULTS = [*GREEDY_TARGET, "trainer.max_epochs=10"]
@@ -27,15 +27,12 @@ def main(config: Config) -> None:
             count_test_calls(training, parts)
             return
 
-        def contrasts() -> list[Contrast]:
-            training.check_solver(parts)
-            return find_contrasts(training.runtime, parts.train)
-
         runtime, model = training.runtime, config.model.name or DEFAULT_ENCODER
         training.expect(parts, model, before=[to_answer(runtime, "scorer"), [ENCODERS]], test=[to_answer(runtime)])
         module = training.new_module(RetrieverModule, model, parts)
         module.record.n = config.retrieval.examples
-        best = training.fit(module, RetrieverData(config, module.tokenizer, contrasts))
+        data = RetrieverData(config, module.tokenizer, lambda: find_contrasts(runtime, training.checked(parts).train))
+        best = training.fit(module, data)
         if best is not None:
             best.pool, best.pool_device = parts.train, runtime.models.encoder_device
             name = config.retrieval.recipe

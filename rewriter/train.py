@@ -37,10 +37,6 @@ def main(config: Config) -> None:
         def baselines() -> list[Strategy]:
             return [runtime.catalogue().strategy(Name("original"))]
 
-        def pairs() -> list[Pair]:
-            training.check_solver(parts)
-            return _training_pairs(runtime, parts)
-
         runs = config.validation.runs
         validation = [SolverAccuracy(runtime.stages, parts.val, rewriting, baselines, runs)] if parts.val else []
         if config.dry_run:
@@ -57,7 +53,9 @@ def main(config: Config) -> None:
         has_problems = config.data.train != "sample" or parts.val or parts.test
         if config.data.pairs and config.data.kind == "auto" and not has_problems:
             module.record.task = kind_of_pairs(read_pairs(config.data.pairs))
-        data = RewriterData(config, module.tokenizer, pairs, parts.val)
+        data = RewriterData(
+            config, module.tokenizer, lambda: _training_pairs(runtime, training.checked(parts)), parts.val
+        )
         best = training.fit(module, data, validation)
         if best is not None:
             training.finish(best, TESTED, parts, rewriter=str(training.folder.export))

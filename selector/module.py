@@ -22,18 +22,17 @@ from generation.selectors.base import load_selector
 from generation.selectors.network import NetworkSelector, earlier_selector, name_outputs
 from generation.tasks import read_variants
 from selector.data import SelectorData
-from selector.pooling import pool_by_mean
 from selector.validation import held_out_scores, tune
 
 CONTRAST_WEIGHT = 8.0
+DROWNS_RESIDUAL = 30.0
+PRE_TANH_SCALE = 0.5  # keeps the pooler's tanh nearly linear
 
 
 def selector_loss(logits: Tensor, targets: Tensor, *, are_rates: bool) -> Tensor:
-    """Binary cross-entropy on the known targets.
-
-    Rates of success mostly say how easy a problem is, which picks no variant. So the squared error in the differences
-    between a problem's variants is added.
-    """
+    """Binary cross-entropy on the known targets."""
+    # Rates of success mostly say how easy a problem is, which picks no variant. So the squared error in the differences
+    # between a problem's variants is added.
     known, logits, targets = targets.isfinite(), logits.float(), targets.nan_to_num()
     loss = binary_cross_entropy_with_logits(logits, targets, weight=known.float())
     errors = (logits.sigmoid() - targets) * known
@@ -201,3 +200,20 @@ class SelectorModule(ExportableModule):
 
 def _last_layer(model: torch.nn.Module) -> torch.nn.Linear:
     return [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
+
+
+@torch.no_grad()
+def pool_by_mean(model: Any) -> None:
+    """Has ModernBERT or BERT classify the mean of a text's tokens, while it stays a plain transformers model."""
+    if hasattr(model.config, "classifier_pooling"):
+        model.config.classifier_pooling = "mean"
+    if model.config.model_type != "bert":
+        return
+    # BERT reads its first token, so its last layer is made to put the mean there.
+    last, pooler, identity = model.bert.encoder.layer[-1], model.bert.pooler, torch.eye(model.config.hidden_size)
+    for name, parameter in (*last.named_parameters(), *pooler.named_parameters()):
+        parameter.fill_(name.endswith("LayerNorm.weight"))  # with no queries, attention is the same for all tokens
+        parameter.requires_grad = False
+    last.attention.self.value.weight.copy_(identity)
+    last.attention.output.dense.weight.copy_(DROWNS_RESIDUAL * identity)
+    pooler.dense.weight.copy_(PRE_TANH_SCALE * identity)

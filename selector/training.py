@@ -224,7 +224,7 @@ def _has_floor(config: Config, catalogue: Catalogue, parts: Splits) -> bool:
 
 
 def _outcomes(training: Training, parts: Splits, certifying: Sequence[Problem]) -> Outcomes:
-    training.check_solver(_with_test(training.config, parts))
+    training.checked(_with_test(training.config, parts))
     outcomes, data = label(training.runtime, parts.train), training.config.data
     if not data.labels:
         return outcomes

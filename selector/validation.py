@@ -42,9 +42,7 @@ def selector_accuracy(runtime: Runtime, data: SelectorData) -> SolverAccuracy:
     return validation_callback(runtime, problems, lambda: data.record)
 
 
-def validation_callback(
-    runtime: Runtime, problems: Sequence[Problem], record: Callable[[], ExportRecord]
-) -> SolverAccuracy:
+def validation_callback(runtime: Runtime, val: Sequence[Problem], record: Callable[[], ExportRecord]) -> SolverAccuracy:
     """`record` gives the ranking and the number of picks, which are known only once the labels are."""
 
     def baselines() -> list[Strategy]:
@@ -53,7 +51,7 @@ def validation_callback(
         return [catalogue.strategy(name) for name in dict.fromkeys([catalogue.baseline, fixed_choice])]
 
     stages, runs = runtime.stages, runtime.config.validation.runs
-    return SolverAccuracy(stages, problems, lambda scores: strategy_for(runtime, scores, record()), baselines, runs)
+    return SolverAccuracy(stages, val, lambda scores: strategy_for(runtime, scores, record()), baselines, runs)
 
 
 def choose_floor(runtime: Runtime, scores: ScoresById, record: ExportRecord, problems: Sequence[Problem]) -> float:
@@ -88,11 +86,8 @@ def held_out_scores(selector: Selector, outcomes: Outcomes, rows: Sequence[int] 
 
 def known_scores(outcomes: Outcomes, scores: Array, record: ExportRecord, rest: Selector | None = None) -> KnownScores:
     """A selector that gives these scores where there are any."""
-    known = {
-        (problem.id, problem.text): dict(zip(outcomes.variants, row.tolist(), strict=True))
-        for problem, row in zip(outcomes.problems, scores, strict=True)
-        if np.isfinite(row).all()
-    }
+    pairs = [(one, row) for one, row in zip(outcomes.problems, scores.tolist(), strict=True) if np.isfinite(row).all()]
+    known = {(problem.id, problem.text): dict(zip(outcomes.variants, row, strict=True)) for problem, row in pairs}
     return KnownScores(lambda problem: known.get((problem.id, problem.text)), record, rest)
 
 

@@ -4,7 +4,7 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
-from unittest.mock import ANY
+from unittest.mock import ANY, AsyncMock
 
 import pytest
 
@@ -90,6 +90,7 @@ def test_a_fresh_reply_takes_the_place_of_a_bundled_one(project):
             caller.models.bundled_replies = lambda: {key: Reply("Bundled", "stop", 1, 1)}
             caller.model = caller.models.get("solver", caller.model.role)
             caller.model.backend = DryRunBackend()
+            caller.model.backend.start = AsyncMock()
             return caller.ask()
 
     assert ask(fresh=False) == Reply("Bundled", "stop", 1, 1, cached_at=0)

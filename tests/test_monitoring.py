@@ -10,12 +10,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from configs.errors import UserError
 from generation.exports.record import ExportRecord
-from generation.problems.loading import load_problems
 from generation.strategies.strategy import Strategy
 from generation.tasks.task import Task
 from tests.simulated import error, role_of
 from tests.test_serving import ASK, PROBLEM, served
-from tests.worlds import read_jsonl, write_jsonl
+from tests.worlds import load_problems, read_jsonl, write_jsonl
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

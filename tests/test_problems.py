@@ -8,10 +8,10 @@ import pytest
 from configs.data import Data
 from configs.errors import UserError
 from evaluation.grade import read_replies
-from generation.problems.loading import load_problems
 from generation.problems.parts import overlap
 from generation.problems.problem import Problem, fingerprint
 from generation.problems.sources import BENCHMARKS
+from tests.worlds import load_problems
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = ROOT.parent / "shared" / "data"
@@ -258,7 +258,7 @@ def test_letter_case_splits_no_subject_and_accents_have_one_form():
 
 def test_the_sample_loads_without_heavy_imports():
     code = (
-        "import sys; from generation.problems.loading import load_problems\n"
+        "import sys; from tests.worlds import load_problems\n"
         "assert all(load_problems('sample', part) for part in ('train', 'val', 'test'))\n"
         "assert not {'datasets', 'pyarrow', 'openpyxl', 'pandas', 'torch'} & set(sys.modules)"
     )

@@ -10,7 +10,6 @@ from configs.loading import load_config
 from configs.schema import Pairs
 from evaluation.api import Parasolve
 from generation.paraphrasing.checks import find_fault
-from generation.problems.loading import load_problems
 from generation.problems.problem import Problem
 from generation.strategies.rewriting import can_read, checked_rewrite
 from generation.tasks.variants import read_variants
@@ -23,7 +22,7 @@ from tests.simulated import role_of
 from tests.test_evaluation import evaluate
 from tests.test_selector import curve
 from tests.tiny import save_regressor
-from tests.worlds import make_questions, read_jsonl, write_jsonl
+from tests.worlds import load_problems, make_questions, read_jsonl, write_jsonl
 
 
 @pytest.fixture

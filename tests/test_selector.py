@@ -18,8 +18,7 @@ from generation.selectors.base import load_selector
 from generation.strategies.context import best_types
 from parasolve import Parasolve
 from selector.data import SelectorData
-from selector.module import SelectorModule
-from selector.pooling import pool_by_mean
+from selector.module import SelectorModule, pool_by_mean
 from selector.validation import selector_accuracy
 from tests.simulated import error
 from tests.worlds import HELPFUL, make_problems, read_jsonl, write_jsonl

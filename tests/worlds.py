@@ -3,7 +3,9 @@
 import json
 import random
 
+from configs import Data
 from generation.outcomes.table import Outcomes
+from generation.problems import load_part
 from generation.problems.problem import Problem
 from generation.tasks.variants import read_variants
 
@@ -75,3 +77,8 @@ def write_problems(path, problems):
         for one in problems
     )
     return write_jsonl(path, rows)
+
+
+def load_problems(source, part, *, columns={}, kind="auto", need_gold=True):  # noqa: B006
+    data = Data(train=source, val=source, test=source, kind=kind, columns=dict(columns))
+    return load_part(data, part, need_gold=need_gold)

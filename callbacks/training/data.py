@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from callbacks.training.ranks import on_rank_zero
 from configs import Config
-from configs.training import Optim
+from configs.schema import Optim
 from generation.llm.local.pretrained import pad_right
 
 POOL_BATCHES = 50  # batches sorted together: more would pad less, and shuffle less

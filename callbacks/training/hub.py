@@ -7,7 +7,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import validate_repo_id
 
 from configs import UserError, log
-from configs.training import Hub
+from configs.schema import Hub
 
 
 def check_hub(hub: Hub) -> None:

@@ -62,10 +62,8 @@ def outlast_rank_zero(error_type: type[BaseException] | None) -> None:
 
 
 def _hold_other_nodes() -> None:
-    """A torchrun agent leaves 300 s after its ranks have ended, and may take the job's rendezvous with it.
-
-    There may be no process group, so they watch the store of rank 0's agent, which closes if rank 0 fails.
-    """
+    """A torchrun agent leaves 300 s after its ranks have ended, and may take the job's rendezvous with it."""
+    # There may be no process group, so they watch the store of rank 0's agent, which closes if rank 0 fails.
     host, port, key = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), "parasolve/finished"
     try:
         store = distributed.TCPStore(host, port, timeout=timedelta(seconds=60))

@@ -1,7 +1,7 @@
 """The course of a training command: checks, fit or resume, test, and publish."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from copy import copy
 from typing import Any, TypeVar
 
@@ -39,7 +39,7 @@ PROMPT_TOKENS = 64  # allowed for what an example holds beside its problem, whic
 Module = TypeVar("Module", bound=ExportableModule)
 
 
-class Training:
+class Training(AbstractContextManager["Training"]):
     """One run of a training command, with its folder and its models. Use it in a `with` block, on every rank."""
 
     def __init__(self, config: Config, kind: str) -> None:
@@ -55,9 +55,6 @@ class Training:
         self._wandb_run: Any = None
         self.results: Results | None = None
         self._has_epochs = False
-
-    def __enter__(self) -> "Training":
-        return self
 
     def __exit__(self, error_type: Any, *details: Any) -> None:
         self._cleanup.__exit__(error_type, *details)
@@ -169,14 +166,8 @@ class Training:
                 return
             results = self.results = experiment.results()
             monitor = METRIC if config.validation.monitor == "accuracy" else "val/loss"
-            results.training = TrainingSummary(
-                kind=record.kind,
-                base_model=record.base_model,
-                data=record.data,
-                trained_on=len(record.trained_on),
-                monitor=monitor,
-                curves=read_curves(config.out_path) if self._has_epochs else {},
-            )
+            curves, count = read_curves(config.out_path) if self._has_epochs else {}, len(record.trained_on)
+            results.training = TrainingSummary(record.kind, record.base_model, record.data, count, monitor, curves)
             for chosen in results.recommendations:
                 catalogue.describe(record)
                 chosen.command = serve_command(f"{self._kind}={self.folder.export}", record, catalogue)
@@ -190,10 +181,11 @@ class Training:
             self.test(self.runtime.catalogue(**export), tested, parts, best.record)
         self.publish(best.record)
 
-    def check_solver(self, parts: Splits) -> None:
-        """Makes sure that the solver can be used, since validation and the test come only after the long work."""
+    def checked(self, parts: Splits) -> Splits:
+        """The parts, once the solver is known to work, since validation and the test come only after the long work."""
         if (parts.val or parts.test) and not self.config.data.attempts:
             self.runtime.stages.run(self.runtime.solver.check())
+        return parts
 
     def publish(self, record: ExportRecord) -> None:
         write_card(self.folder.export, record, self.results)

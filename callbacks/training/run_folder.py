@@ -39,25 +39,20 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Keeps other trainings out of the folder, and clears it for a new run. Only rank 0 claims it.
-
-        The operating system holds the lock, so it ends with the process, however that ends.
-        """
+        """Keeps other trainings out of the folder, and clears it for a new run. Only rank 0 claims it."""
+        # The operating system holds the lock, so it ends with the process, however that ends.
         self._config.out_path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._config.out_path / ".lock")
         try:
-            lock.acquire(blocking=False)
+            lock = FileLock(self._config.out_path / ".lock").acquire(blocking=False)
         except Timeout:
             fix = "Wait for it to end, or choose another out_dir."
             raise UserError(f"Another training is running in {self._config.out_dir}. {fix}") from None
-        try:
+        with lock:
             self.state = self._read_state()  # another training may have ended since it was first read
             if self.state == "new":
                 shutil.rmtree(self.checkpoints, ignore_errors=True)
                 self.mark("training")
             yield
-        finally:
-            lock.release()
 
     def mark(self, state: str) -> None:
         write_json(self._path, {"format": FORMAT, "state": state, **self._run}, keep_previous=False)

@@ -57,9 +57,8 @@ def with_titles(text: str, variants: Sequence[VariantEffect]) -> str:
 @cache
 def _environment() -> Environment:
     """It is kept, since compiling the templates takes longer than filling them in."""
-    environment = Environment(
-        loader=FunctionLoader(_asset), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = Environment(loader=FunctionLoader(_asset), autoescape=True, undefined=StrictUndefined)
+    environment.trim_blocks = environment.lstrip_blocks = True
     wording = ("baseline_in_words", "cost", "dollars", "drift_in_words", "interval", "points", "remarks")
     environment.filters |= {name: getattr(presenter, name) for name in wording}
     environment.filters |= {"commas": "{:,.0f}".format, "percent": "{:.1%}".format}

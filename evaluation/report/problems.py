@@ -128,14 +128,11 @@ class _Details:
 
     def _run(self, attempt: AttemptRow) -> dict[str, Any]:
         typesetter = self._for_replies
-        replies = [
-            {
-                "text": self._text(reply, typesetter),
-                "variant": asked["variant"] if asked["variant"] in attempt["variants"] else None,
-                "answer": self._answer(asked["answer"], typesetter),
-            }
-            for reply, asked in zip(attempt["replies"], attempt["asked"], strict=True)
-        ]
+        replies = []
+        for reply, asked in zip(attempt["replies"], attempt["asked"], strict=True):
+            text, answer = self._text(reply, typesetter), self._answer(asked["answer"], typesetter)
+            variant = asked["variant"] if asked["variant"] in attempt["variants"] else None
+            replies.append({"text": text, "variant": variant, "answer": answer})
         return {key: attempt.get(key) for key in ("cut_off", "leaked", "confidence", "probability", "abstained")} | {
             "answer": self._answer(attempt["answer"], typesetter),
             "failure": self._text(attempt["failure"], typesetter) if attempt["failure"] else None,

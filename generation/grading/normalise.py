@@ -73,10 +73,7 @@ _SPELLING = [
     (r"(?<![\d.])(\d+) (\d+)/(\d+)", r"\1\\frac{\2}{\3}"),
     (r"(?<=\d) (?=\d{3}(?!\d))", ""),
     (r"\\(begin|end)\{(?:[pbB]|small)?matrix\}", r"\\\1{matrix}"),
-    (
-        r"[(\[] ?\\begin\{(?:array\}\{[lcr ]*|matrix)\}(.*?)\\end\{\w+\} ?[)\]]",
-        r"\\begin{matrix}\1\\end{matrix}",
-    ),
+    (r"[(\[] ?\\begin\{(?:array\}\{[lcr ]*|matrix)\}(.*?)\\end\{\w+\} ?[)\]]", r"\\begin{matrix}\1\\end{matrix}"),
 ]
 
 

@@ -144,10 +144,8 @@ def clock_time(text: str) -> tuple[int, int, int, str] | None:
 
 def numeral(text: str) -> tuple[str, str] | None:
     """The digits of a numeral and its base, which is "" where none is written."""
-    found = re.fullmatch(
-        r"(-?)\(?([\dA-Z.]*\d[\dA-Z.]*|[A-F]{2,})\)?(?:_\{(\w+)\}|\(?(?:in)?base(\w+)\)?)?",
-        re.sub("[«» ]", "", text),
-    )
+    pattern = r"(-?)\(?([\dA-Z.]*\d[\dA-Z.]*|[A-F]{2,})\)?(?:_\{(\w+)\}|\(?(?:in)?base(\w+)\)?)?"
+    found = re.fullmatch(pattern, re.sub("[«» ]", "", text))
     if not found:
         return None
     base = found[3] or found[4] or ""

@@ -92,11 +92,8 @@ def _vanishes(difference: sympy.Expr, allowed: sympy.Rational) -> bool | None:
     draw = random.Random(0)
     for trial in range(_SAMPLE_POINTS if symbols else 1):
         signs = [(-1) ** (trial >> (n % 2)) for n in range(len(symbols))]
-        point = {
-            symbol: sympy.Rational(sign * draw.randint(100, 2000), 101)
-            for symbol, sign in zip(symbols, signs, strict=True)
-        }
-        value = difference.subs(point)
+        values = [sympy.Rational(sign * draw.randint(100, 2000), 101) for sign in signs]
+        value = difference.subs(dict(zip(symbols, values, strict=True)))
         rough, fine = (value.evalf(digits, maxn=10 * digits) for digits in (30, 90))
         if not (fine.is_number and fine.is_finite):
             return None

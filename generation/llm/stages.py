@@ -19,6 +19,7 @@ REFILL_SECONDS = 0.02
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Work = Callable[[Item], Awaitable[Result]]
 
 
 class Stages:
@@ -43,9 +44,7 @@ class Stages:
         finally:
             future.cancel()
 
-    def map(
-        self, stage: str, work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], calls_each: int = 1
-    ) -> list[Result]:
+    def map(self, stage: str, work: Work[Item, Result], items: Sequence[Item], calls_each: int = 1) -> list[Result]:
         """Does `work` on each item, starting more of them whenever the models run short of calls.
 
         `calls_each` is about how many calls an item makes at its start. It only sets how many are started together.
@@ -74,9 +73,7 @@ class Stages:
         self._thread.join()
         self._loop.close()
 
-    async def _map(
-        self, work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], calls_each: int, progress: StageProgress
-    ) -> list[Result]:
+    async def _map(self, work: Work[Item, Any], items: Sequence[Item], calls_each: int, progress: StageProgress) -> Any:
         meter = self.models.meter
         results: list[Any] = [None] * len(items)
         running: set[asyncio.Task[None]] = set()
@@ -126,20 +123,15 @@ class Stages:
         meter, path = self.models.meter, self.models.out_dir / "failures.jsonl"
         for role, tally in meter.stage_tallies().items():
             if tally.cut_off:
-                log.warning(
-                    "%d of %d %s replies were cut off by the token limit. Consider raising %s.max_tokens.",
-                    *(tally.cut_off, tally.calls + tally.hits, role, role),
-                )
+                message = "%d of %d %s replies were cut off by the token limit. Consider raising %s.max_tokens."
+                log.warning(message, tally.cut_off, tally.calls + tally.hits, role, role)
             if tally.failed and meter.failures:
                 write_rows(path, meter.failures, keep_previous=False)
                 cause = meter.failures[-1]["cause"]
                 if not meter.has_replied(role):
                     raise UserError(f"Every call to the {role} failed: {cause}")
-                log.warning(
-                    "%d %s calls failed and are left out, not scored as wrong; a rerun tries them again. "
-                    "They are listed in %s. The last: %s",
-                    *(tally.failed, role, path, cause),
-                )
+                message = "%d %s calls failed and are left out, not scored as wrong; a rerun tries them again."
+                log.warning(f"{message} They are listed in %s. The last: %s", tally.failed, role, path, cause)
         if not meter.failures:
             path.unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from configs import UserError
 from generation.problems import Row
-from generation.problems.chats import read_chat
+from generation.problems.drafts import read_chat
 from generation.problems.layouts import NAMES
 
 _ZSTANDARD = 93  # the number of this compression in a zip file

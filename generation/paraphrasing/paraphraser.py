@@ -83,11 +83,9 @@ class Paraphraser:
     def warn(self) -> None:
         """Sums up the paraphrases that were dropped since it was last called."""
         if dropped := self._dropped:
-            log.warning(
-                "%d paraphrases failed their checks and are left out: %s. By variant: %s. A variant's `checks` say "
-                "which apply to it.",
-                *(len(dropped), count_faults(one.fault for one in dropped), count_faults(one.type for one in dropped)),
-            )
+            faults, names = count_faults(one.fault for one in dropped), count_faults(one.type for one in dropped)
+            said = f"{len(dropped)} paraphrases failed their checks and are left out: {faults}. By variant: {names}."
+            log.warning("%s A variant's `checks` say which apply to it.", said)
         self._dropped = []
 
     async def _make(self, problem: Problem, variant: Variant, before: Sequence[Paraphrase]) -> Paraphrase:

@@ -63,14 +63,6 @@ def load_part(data: Data, part: Part, *, need_gold: bool = True) -> list[Problem
     return loaded.problems
 
 
-def load_problems(
-    source: str, part: Part, *, columns: Mapping[str, str] = {}, kind: str = "auto", need_gold: bool = True
-) -> list[Problem]:
-    """`source` is a file, benchmark or Hub id with an optional [slice], or several joined by +."""
-    data = Data(train=source, val=source, test=source, kind=kind, columns=dict(columns))
-    return load_part(data, part, need_gold=need_gold)
-
-
 def read_part(data: Data, part: Part, *, need_gold: bool = True) -> Loaded:
     """Like `load_part`, but returns the record of the reading and does not log it."""
     source = source_of(data, part)
@@ -118,6 +110,7 @@ def typed_problem(text: str, kind: str, choices: Sequence[str] = (), columns: Ma
 
 
 def _pieces(source: str) -> list[tuple[str, slice | None]]:
+    """A source is a file, benchmark or Hub id with an optional [slice], or several joined by +."""
     whole = _sliced(source.strip())
     if os.path.isfile(os.path.expanduser(whole[0])):  # noqa: PTH111, PTH113 (a file's name may hold a +)
         return [whole]
@@ -187,12 +180,9 @@ def _describe(drafts: list[Draft]) -> None:
 
 
 def _problem(draft: Draft, layout: Layout) -> Problem:
-    return Problem(
-        *(draft.id, draft.text, draft.answers, tuple(draft.options.values())),
-        *(draft.subject, draft.level, draft.kind, draft.group),
-        *layout.split_cells(draft.row, draft.columns),
-        draft.classes,
-    )
+    shown, gold = layout.split_cells(draft.row, draft.columns)
+    about = draft.subject, draft.level, draft.kind, draft.group
+    return Problem(draft.id, draft.text, draft.answers, (*draft.options.values(),), *about, shown, gold, draft.classes)
 
 
 def _make_ids_unique(drafts: list[Draft]) -> None:

@@ -98,11 +98,10 @@ def _pairs(row: Row, value: Any) -> list[tuple[str, Any]]:
             f"{row.where}: cannot read the options {value!r:.60}. Give up to 26, "
             'as a list such as ["red", "blue"] or in columns named A, B, C.'
         )
+    items = (item if isinstance(item, dict) else {"text": item} for item in value)
     return [
         (str(item.get("label", item.get("key", letter))), item.get("text", item.get("value", item)))
-        if isinstance(item, dict)
-        else (letter, item)
-        for letter, item in zip(ascii_uppercase, value, strict=False)
+        for letter, item in zip(ascii_uppercase, items, strict=False)
     ]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
@@ -141,7 +142,7 @@ def _headerless_rows(path: Path, layout: Layout, reading: Reading, error: UserEr
 
 
 def _hub_rows(
-    repo: str, config: str | None, splits: tuple[str, ...], fitting: tuple[str, ...], layout: Layout
+    repo: str, config: str | None, splits: Sequence[str], fitting: Sequence[str], layout: Layout
 ) -> list[Row]:
     import datasets
 

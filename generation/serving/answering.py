@@ -86,7 +86,7 @@ class Answerer:
         return problem
 
     async def _pass_through(self, messages: Sequence[Message], exchange: Exchange) -> Answer:
-        solver = _as_requested(self.solver, exchange, streams=True)
+        solver = _as_requested(self.solver, exchange, streams=not exchange.request.tools)
         try:
             reply = await solver.reply(messages)
         except CallFailed as failure:
@@ -119,17 +119,8 @@ class Answerer:
         if (reply := attempt.chosen.reply) is None:
             raise _no_reply(attempt.failure or "", exchange.failures)
         exchange.attempt, exchange.model = attempt, public_name(attempt.chosen.model or self.solver.role.model)
-        details = {
-            "strategy": strategy.name,
-            "fallback": fallback,
-            "types": attempt.variants,
-            "answer": attempt.answer,
-            "confidence": attempt.confidence,
-            "probability": attempt.probability,
-            "abstained": attempt.abstained,
-            "calls": attempt.calls,
-            "model": exchange.model,
-        }
+        details = {"strategy": strategy.name, "fallback": fallback, "types": attempt.variants, "calls": attempt.calls}
+        details |= {"model": exchange.model, **attempt.conclusion()}
         if attempt.abstained and self.settings.refusal is not None:
             reply, details["answer"] = Reply(self.settings.refusal, "stop", 0, 0), None
         return Answer(reply, attempt.usage + spent, details)

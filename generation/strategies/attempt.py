@@ -152,13 +152,14 @@ class Attempt:
     def leaked(self) -> bool:
         return any(leaks_answer(self.problem, paraphrase.text) for paraphrase in self.shown)
 
+    def conclusion(self) -> dict[str, Any]:
+        """The answer and how sure it is, as a file's row, a served reply and a Solution all give them."""
+        return {name: getattr(self, name) for name in ("answer", "confidence", "probability", "abstained")}
+
     def row(self) -> dict[str, Any]:
         answered = [pair for pair in zip(self.questions, self.responses, strict=False) if pair[1].reply]
         return {
-            "answer": self.answer,
-            "confidence": self.confidence,
-            "probability": self.probability,
-            "abstained": self.abstained,
+            **self.conclusion(),
             "model": self.chosen.model or None,
             "variants": self.variants,
             "paraphrases": [{"type": one.type, "text": one.text, "fault": one.fault} for one in self.paraphrases],
@@ -172,9 +173,7 @@ class Attempt:
 
     def drop_reply_texts(self) -> None:
         """Frees the replies of a settled attempt, which can be long, and keeps what figures are made of."""
-        self.responses = [
-            replace(one, reply=one.reply._replace(text=""), answer=one.answer and one.answer[:200])
-            if one.reply and one.reply.text
-            else one
-            for one in self.responses
-        ]
+        for at, one in enumerate(self.responses):
+            if one.reply and one.reply.text:
+                answer = one.answer and one.answer[:200]
+                self.responses[at] = replace(one, reply=one.reply._replace(text=""), answer=answer)

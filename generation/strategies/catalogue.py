@@ -257,14 +257,13 @@ class Catalogue:
         return self.other
 
     def _recommended(self) -> str:
-        records = [self.trained.record(kind) for kind in ("selector", "rewriter") if self.trained.has(kind)]
-        records = [self.stored] if self.stored else records
-        if not records or not records[0].recommendation:
+        records = (self.trained.record(kind) for kind in ("selector", "rewriter") if self.trained.has(kind))
+        if not (record := self.stored or next(records, None)) or not record.recommendation:
             raise UserError(
                 "The strategy recommended needs selector= or rewriter=, an export that holds a recommendation. "
                 "`parasolve evaluate` with refresh=true gives an export one."
             )
-        return records[0].recommendation
+        return record.recommendation
 
     def policy(self, name: Name) -> Policy:
         if name.retriever or name.facts.hindsight:

@@ -40,10 +40,8 @@ class Context:
         return {name: 1 - place / len(self.ranking) for place, name in enumerate(self.ranking)}
 
     async def paraphrases(self, problem: Problem, chosen: Sequence[str]) -> list[Paraphrase]:
-        """A variant that is named twice gets two different paraphrases.
-
-        They come in the variants' own order, so that one set of variants is one prompt and one cache entry.
-        """
+        """A variant that is named twice gets two different paraphrases."""
+        # They come in the variants' own order, so that one set of variants is one prompt and one cache entry.
         names = self.variants.in_order(chosen)
         made = await together([self.paraphraser().several(problem, name, chosen.count(name)) for name in names])
         return [paraphrase for own in made for paraphrase in own]

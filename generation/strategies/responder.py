@@ -70,9 +70,7 @@ class LiveResponder:
             return Response(cost=cost, failure=failure, call_failed=call_failed)
         self.refuse_undefined([question.variant])
         model = self.models.get(question.variant, self.solver)
-        messages = self.task.messages(
-            problem, question.variant, text=question.text, rewordings=question.rewordings, earlier_turns=earlier
-        )
+        messages = self.task.messages(problem, question.variant, question.text, question.rewordings, earlier)
         is_built_in = not self.task.has_own_prompt and self.task.variants.or_original(question.variant).user is None
         expected = Expected(LIKELY_REPLY_TOKENS.get(problem.kind, 500) if is_built_in else 500)
         sample = 0 if question.variant == self.reference else sample

@@ -176,11 +176,9 @@ def attempt_all(
     runs: int,
     on_settled: Callable[[Attempt], None] = Attempt.drop_reply_texts,
 ) -> list[list[list[Attempt]]]:
-    """Attempts by strategy, problem and run. `on_settled` gets each one while it still has its replies.
-
-    All the wording is done before all the asking, and again for each later wave that needs paraphrases. Models that
-    take turns on one device would otherwise swap places for every problem, or each get scraps of batches.
-    """
+    """Attempts by strategy, problem and run. `on_settled` gets each one while it still has its replies."""
+    # All the wording is done before all the asking, and again for each later wave that needs paraphrases. Models that
+    # take turns on one device would otherwise swap places for every problem, or each get scraps of batches.
 
     async def begin(job: tuple[Strategy, Problem, int]) -> Job:
         return job[0], await job[0].begin(*job[1:])

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,8 +58,9 @@ class TrainedModels:
     sources: Mapping[str, Any]
     retrievers: Mapping[str, str]
     models: Models
-    _loaded: dict[str, Any] = field(default_factory=dict, init=False)
-    _records: dict[str, ExportRecord] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.load, self.record, self.retriever = cache(self._load), cache(self._record), cache(self._retriever)
 
     @property
     def selector(self) -> Selector | KnownScores:
@@ -71,37 +73,28 @@ class TrainedModels:
     def has(self, kind: str) -> bool:
         return self.sources.get(kind) is not None
 
-    def load(self, kind: str) -> Any:
+    def _load(self, kind: str) -> Any:
         if not isinstance(self.sources.get(kind), str | None):
             return self.sources[kind]
-        if kind not in self._loaded:
-            folder = str(self.folder(kind))
-            if kind == "selector":
-                self._loaded[kind] = load_selector(folder, self.models.encoder_device)
-            else:
-                from generation.strategies.rewriting import Rewriter
+        if kind == "selector":
+            return load_selector(str(self.folder(kind)), self.models.encoder_device)
+        from generation.strategies.rewriting import Rewriter
 
-                self._loaded[kind] = Rewriter(folder, self.models)
-        return self._loaded[kind]
+        return Rewriter(str(self.folder(kind)), self.models)
 
-    def record(self, kind: str) -> ExportRecord:
+    def _record(self, kind: str) -> ExportRecord:
         """Reads the record without loading the model."""
-        if not isinstance(self.sources.get(kind), str | None):
-            return self.sources[kind].record
-        if kind not in self._records:
-            self._records[kind] = read_record(self.folder(kind), kind)
-        return self._records[kind]
+        is_at_hand = not isinstance(self.sources.get(kind), str | None)
+        return self.sources[kind].record if is_at_hand else read_record(self.folder(kind), kind)
 
     def folder(self, kind: str) -> Path:
         if not self.has(kind):
             raise UserError(f"This strategy needs {kind}=FOLDER, from `parasolve {MADE_BY[kind]}`, or a Hub id.")
         return export_folder(self.sources[kind], kind)
 
-    def retriever(self, name: str) -> "Retriever":
+    def _retriever(self, name: str) -> "Retriever":
         if name not in self.retrievers:
             raise UserError(f"No retriever is named {name}. Set retrievers.{name} to an export of rewriter.retriever.")
-        if (key := f"retrievers.{name}") not in self._loaded:
-            from generation.strategies.retrieving import Retriever
+        from generation.strategies.retrieving import Retriever
 
-            self._loaded[key] = Retriever(self.retrievers[name], self.models.encoder_device)
-        return self._loaded[key]
+        return Retriever(self.retrievers[name], self.models.encoder_device)

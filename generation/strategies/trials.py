@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import cache
 from statistics import fmean
 
 from generation.problems import Problem
@@ -16,14 +17,9 @@ class Trials:
 
     def __init__(self, responder: Responder, count: int) -> None:
         self.responder, self.count, self.reference = responder, count, responder.reference
-        self._rates: dict[Problem, asyncio.Task[dict[str, float]]] = {}
-        self._stand_ins: dict[Problem, asyncio.Task[str | None]] = {}
-
-    async def stand_in(self, problem: Problem) -> str | None:
-        """The reference's answer. It is asked only once."""
-        if problem not in self._stand_ins:
-            self._stand_ins[problem] = asyncio.create_task(self._ask_reference(problem))
-        return await self._stand_ins[problem]
+        # The reference is asked, and the variants are tried, only once for a problem.
+        self.stand_in = cache(lambda problem: asyncio.create_task(self._ask_reference(problem)))
+        self.success_rates = cache(lambda problem, variants: asyncio.create_task(self._try_all(problem, variants)))
 
     async def _ask_reference(self, problem: Problem) -> str | None:
         question = await self.responder.word(problem, Question(self.reference or ORIGINAL))
@@ -41,13 +37,8 @@ class Trials:
         stand_in = self.stand_in if self.reference else None
         return await Strategy("trial", planner, self.responder, stand_in=stand_in).attempt(problem, FIRST_TRIAL + trial)
 
-    async def success_rates(self, problem: Problem, variants: Sequence[str]) -> dict[str, float]:
-        """Each variant's share of right answers, where it has a graded trial. A problem is tried only once."""
-        if problem not in self._rates:
-            self._rates[problem] = asyncio.create_task(self._try_all(problem, variants))
-        return await self._rates[problem]
-
     async def _try_all(self, problem: Problem, variants: Sequence[str]) -> dict[str, float]:
+        """Each variant's share of right answers, where it has a graded trial."""
         jobs = [(variant, trial) for variant in variants for trial in range(self.count)]
         verdicts: dict[str, list[bool]] = {}
         for attempt in await asyncio.gather(*(self.attempt(problem, *job) for job in jobs)):

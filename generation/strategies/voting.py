@@ -49,13 +49,9 @@ def _probabilities(attempt: Attempt, replied: list[int], answers: Array) -> dict
     variants = [attempt.questions[at].variant for at in replied]
     if not policy.estimate.covers(len(replied), max(Counter(variants).values())) or not policy.knows(variants):
         return None
-    names, replies = list(policy.profiles), [one.reply for at in replied if (one := attempt.responses[at]).reply]
-    calls = policy.calls(
-        np.array([[names.index(variant) for variant in variants]]),
-        answers[:, replied],
-        np.array([[reply.completion_tokens for reply in replies if reply]]),
-        np.array([[reply.cut_off for reply in replies if reply]]),
-    )
+    names, replies = list(policy.profiles), [reply for at in replied if (reply := attempt.responses[at].reply)]
+    tokens, cut_off = np.array([[(reply.completion_tokens, reply.cut_off) for reply in replies]]).transpose(2, 0, 1)
+    calls = policy.calls(np.array([list(map(names.index, variants))]), answers[:, replied], tokens, cut_off)
     [chances] = policy.estimate.of(calls, np.array([[plan.chances[name] for name in names]]))
     return dict(zip(replied, chances.round(6).tolist(), strict=True))
 

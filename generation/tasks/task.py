@@ -69,7 +69,6 @@ class Task:
         self,
         problem: Problem,
         variant: str = ORIGINAL,
-        *,
         text: str | None = None,
         rewordings: Sequence[tuple[str, str]] = (),
         earlier_turns: Sequence[Message] = (),

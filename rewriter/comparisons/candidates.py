@@ -28,7 +28,7 @@ def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
     scorer = runtime.models.get("scorer", config.scorer)
     task = runtime.task
     trials = Trials(LiveResponder(task, {ORIGINAL: scorer}, lambda: runtime.paraphraser, runtime.checker), 1)
-    ranked = _by_bm25(pool) if is_epr else _at_random(pool, config.seed)
+    ranked = _by_bm25(pool) if is_epr else None
     marks = {problem: problem.fingerprint for problem in pool}
 
     async def score(question: Problem, example: Problem) -> float | None:
@@ -43,8 +43,9 @@ def find_contrasts(runtime: Runtime, pool: Sequence[Problem]) -> list[Contrast]:
 
     async def contrast(question: Problem) -> Contrast:
         # A few more than needed, since a question is never its own example.
-        others = [one for one in ranked(question, settings.candidates + 8) if marks[one] != marks[question]]
-        candidates = others[: settings.candidates]
+        count, chooser = min(settings.candidates + 8, len(pool)), random.Random(f"{config.seed} {question.text}")
+        found = ranked(question, count) if ranked else chooser.sample(pool, count)
+        candidates = [one for one in found if marks[one] != marks[question]][: settings.candidates]
         scores = await asyncio.gather(*(score(question, one) for one in candidates))
         scored = [(one, value) for one, value in zip(candidates, scores, strict=True) if value is not None]
         scored.sort(key=lambda pair: -pair[1])
@@ -67,11 +68,7 @@ def _by_bm25(pool: Sequence[Problem]) -> Callable[[Problem, int], list[Problem]]
     index.index(words([one.text for one in pool]), show_progress=False)
 
     def ranked(question: Problem, count: int) -> list[Problem]:
-        rows, _ = index.retrieve(words([question.text]), k=min(count, len(pool)), show_progress=False)
+        rows, _ = index.retrieve(words([question.text]), k=count, show_progress=False)
         return [pool[row] for row in rows[0]]
 
     return ranked
-
-
-def _at_random(pool: Sequence[Problem], seed: int) -> Callable[[Problem, int], list[Problem]]:
-    return lambda question, count: random.Random(f"{seed} {question.text}").sample(pool, min(count, len(pool)))

@@ -130,7 +130,7 @@ class Account:
         while True:
             if self._meter.stop_reason:
                 raise UserError(str(self._meter.stop_reason))
-            if not self._meter.budget.limits_spending:
+            if min(self._limits) == math.inf:
                 return 0, 0.0
             worst = expected_worst + 2 * self._largest_surprise
             trusted = self._open_calls < self._trusted_calls or time.monotonic() - started > TRUST_SECONDS

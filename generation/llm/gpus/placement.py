@@ -142,8 +142,8 @@ def _fit(plan: Placement, sizes: dict[bytes, Size]) -> Placement:
     needs = plan.needs
     for need in needs.values():
         if not all(0 <= gpu < len(plan.gpus) for gpu in need.role.devices):
-            fix = f"This job has {_machine(plan.gpus)}, numbered from 0."
-            raise UserError(f"{need.name}.devices={need.role.devices} names a GPU that is not there. {fix}")
+            there = f"This job has {_machine(plan.gpus)}, numbered from 0."
+            raise UserError(f"{need.name}.devices={need.role.devices} names a GPU that is not there. {there}")
 
     def order(key: bytes) -> tuple[object, ...]:
         need = needs[key]

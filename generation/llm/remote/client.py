@@ -78,7 +78,7 @@ class Client:
 
     async def _read_stream(self, response: httpx2.Response, on_text: Callable[[str], None]) -> HttpResponse:
         pieces: list[str] = []
-        whole, ending, tool_calls = dict[str, Any](), {"finish_reason": "error"}, dict[int, dict[str, Any]]()
+        whole, ending = dict[str, Any](), {"finish_reason": "error"}
         try:
             # A stream that breaks is judged below, by whether its reply had ended.
             with suppress(*NETWORK_ERRORS, ValueError, AttributeError):
@@ -87,23 +87,13 @@ class Client:
                     whole |= {name: chunk[name] for name in ("id", "model", "usage") if chunk.get(name)}
                     for choice in chunk.get("choices") or ():
                         ending, delta = choice if choice.get("finish_reason") else ending, choice.get("delta") or {}
-                        for piece in delta.get("tool_calls") or ():
-                            _add_to_tool_call(tool_calls, piece)
                         if text := text_of(delta.get("content")):
                             pieces.append(text)
                             on_text(text)
         except openai.APIError as error:
             return HttpResponse(200, json.dumps({"error": error.body}), {})
-        message = {"content": "".join(pieces), "tool_calls": list(tool_calls.values())}
+        message = {"content": "".join(pieces)}
         return HttpResponse(200, json.dumps({**whole, "choices": [{**ending, "message": message}]}), {})
-
-
-def _add_to_tool_call(calls: dict[int, dict[str, Any]], piece: dict[str, Any]) -> None:
-    """A streamed call comes with its id and name first, and then with its arguments bit by bit."""
-    begun: dict[str, Any] = {name: value for name, value in piece.items() if name != "index"} | {"function": {}}
-    function = calls.setdefault(piece.get("index", len(calls)), begun)["function"]
-    for name in ("name", "arguments"):
-        function[name] = function.get(name, "") + ((piece.get("function") or {}).get(name) or "")
 
 
 def _azure(address: str, model: str) -> str:
