@@ -12,8 +12,8 @@ from configs.loading import load_config
 from generation.llm.chat import Reply
 from generation.problems.problem import Problem
 from generation.runtime import Runtime
+from generation.tasks.answers import CannotTell
 from generation.tasks.checker import AnswerChecker
-from generation.tasks.judge import CannotTell
 
 MATHEMATICS = ["grading=strict", "grading=flexible", "grader=math_verify"]
 FILES = {

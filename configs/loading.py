@@ -45,9 +45,6 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
     if given.pop("config", None) is None:
         recipes = [usual_recipe or ""] if usual_recipe is not None or any(map(OWN_RUN.match, given)) else ["sample"]
     chosen = _on_top(_read_recipes(recipes), _with_named_logs(list(_typed(given))))
-    has_export = any(key in ("selector", "rewriter", "recommendation") and value for key, value in chosen)
-    if has_export and "prompt.version" not in given:  # an export keeps its wording under any recipe
-        chosen = [(key, value) for key, value in chosen if key != "prompt.version"]
     if "data.test" in given and "benchmarks" not in given:
         chosen.append(("benchmarks", []))  # or a recipe's list would win over what was typed
     chosen += _implied_backends(chosen, given)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evaluation.advice import advise
 from evaluation.goals import Aim, Certificate, answered_share, effective_size, error_bound, loses_less, loss_error
 from evaluation.measurement import Measurement
+from evaluation.presenter import advise
 from evaluation.results import Handover, Recommendation
 from evaluation.statistics import ALPHA, Z_ONE_SIDED, mean_of, standard_error
 from evaluation.summarising import compare, cost_figures

@@ -109,7 +109,6 @@ class ResultRow(Comparison):
     units: float = 0.0  # how many independent problems its problems are worth
     abstained: float = 0.0  # the share of its answers that were handed over
     probabilities: Probabilities | None = None
-    frontier: list[tuple[float, float]] = field(default_factory=list)  # cost ratios and gains in reach, in tuning
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)  # for classes: attempts by gold and answer
     from_cache: float = 0.0  # the share of its replies that an earlier command stored
     cached_at: float | None = None  # the Unix time of the oldest, or 0 where one has none

@@ -162,7 +162,6 @@ def _figures(outcome: Measurement, baseline: Measurement) -> dict[str, Any]:
         "units": effective_size(outcome.groups_of(scores)),
         "abstained": fmean(attempt.abstained for attempt in graded),
         "probabilities": _probabilities(graded),
-        "frontier": outcome.policy.frontier if name.facts.votes == "cascade" or name.method == "route" else [],
         "confusion": _confusion(graded) if outcome.problems[0].kind == "label" else {},
         "from_cache": len(cached) / max(1, sum(response.reply is not None for response in responses)),
         "cached_at": min(cached, default=None),

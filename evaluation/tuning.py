@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, product
 from typing import NamedTuple
 
@@ -32,7 +33,6 @@ STOP_PRICES = tuple(np.geomspace(0.01, 2, 24).round(4).tolist())
 CALL_WORTH = 0.005  # the accuracy that an average call's cost is worth
 NO_DEARER = 0.002  # the accuracy that it is worth to cost no more than the baseline
 MARGIN = 1.5  # the standard errors by which a tuned policy must beat the usual one
-FRONTIER_POINTS = 30
 
 
 class Replay(NamedTuple):
@@ -99,7 +99,7 @@ class Tuner:
             replays.append(Replay(policy, self._rates[pick], self._costs[pick], self._chances[pick]))
         least = replays[0].probability.mean() - ROUTE_LOSS
         usual = [replay for replay in replays if replay.probability.mean() >= least][-1]
-        return self._choose(usual, replays, keeps_usual=not self._aim.is_set)
+        return self._choose(usual, replays) if self._aim.is_set else usual.policy
 
     def cascade(self, most: int) -> Policy:
         """Searches orders, prices and depths. With few problems it only asks until two answers agree."""
@@ -165,23 +165,17 @@ class Tuner:
         bonus = NO_DEARER * (self._highest_ratios(replay)[0] <= 1)
         return replay.correct - CALL_WORTH * replay.costs[:, 0] / self._average_call + bonus
 
-    def _choose(self, usual: Replay, others: Iterable[Replay], *, keeps_usual: bool = False) -> Policy:
-        """The best policy for the aim, with the frontier of all of them."""
-        ranked, frontier, to_beat = [], list[tuple[float, float]](), self._values(usual)
-        for replay in chain([usual], others):
-            gains, excess = replay.correct - self._rates[:, self._baseline], self._excess(replay)
-            ratio = float(replay.costs[:, 0].mean() / self._costs[:, self._baseline, 0].mean())
-            merit = (0, -excess) if excess > 0 else self._merit(replay, to_beat, gains, ratio)
-            ranked.append((merit, round(ratio, 4), round(float(gains.mean()), 4), replay.policy))
-        for _, ratio, gain, _ in sorted(ranked, key=lambda entry: (entry[1], -entry[2])):
-            frontier += [(ratio, gain)] * (not frontier or gain > frontier[-1][1])
-        chosen = usual.policy if keeps_usual else max(ranked, key=lambda entry: entry[0])[3]
-        return replace(chosen, frontier=[*frontier[: -1 : len(frontier) // FRONTIER_POINTS + 1], frontier[-1]])
+    def _choose(self, usual: Replay, others: Iterable[Replay]) -> Policy:
+        """The best policy for the aim."""
+        return max(chain([usual], others), key=partial(self._merit, to_beat=self._values(usual))).policy
 
-    def _merit(self, replay: Replay, to_beat: Array, gains: Array, cost_ratio: float) -> tuple[int, float]:
+    def _merit(self, replay: Replay, to_beat: Array) -> tuple[int, float]:
         """A key by which the best of the affordable policies is the highest."""
-        aim = self._aim
+        if (excess := self._excess(replay)) > 0:
+            return 0, -excess
+        aim, gains = self._aim, replay.correct - self._rates[:, self._baseline]
         if aim.max_loss:
+            cost_ratio = float(replay.costs[:, 0].mean() / self._costs[:, self._baseline, 0].mean())
             # The cheapest that the test will probably confirm, or else the saving that has the best chance.
             z = (gains.mean() + aim.max_loss) / (loss_error(gains, self._units, aim.max_loss) * self._to_test)
             return (3, -cost_ratio) if z > Z_ONE_SIDED + np.hypot(1, 1 / self._to_test) else (1 + (cost_ratio < 0.9), z)

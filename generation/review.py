@@ -11,7 +11,7 @@ from typing import Any
 from configs import Config, log, run_command
 from generation.outputs import json_line
 from generation.paraphrasing.paraphraser import paraphrase_all, save_paraphrases
-from generation.paraphrasing.reviews import Review, read_reviews, review_path, write_review_sheet
+from generation.paraphrasing.supplied import Review, read_reviews, review_path, write_review_sheet
 from generation.planning import to_paraphrase
 from generation.problems import load_part
 from generation.runtime import Runtime

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,7 @@ from generation.llm.model import UNKNOWN_SERVER
 from generation.logs.attempt_log import read_attempts
 from generation.outputs import OutputFolder
 from generation.paraphrasing.paraphraser import Paraphraser
-from generation.paraphrasing.reviews import review_path
-from generation.paraphrasing.supplied import supplied_paraphrases
+from generation.paraphrasing.supplied import review_path, supplied_paraphrases
 from generation.problems import Problem, Splits
 from generation.sample.bundled import bundled_paraphrases, bundled_replies
 from generation.strategies import Catalogue, LiveResponder, Trials
@@ -90,8 +89,7 @@ class Runtime(AbstractContextManager["Runtime"]):
         if reference and reference != ORIGINAL:
             reference = variants.find(reference, "data.reference")
 
-        def paraphraser() -> Paraphraser:
-            return self.paraphraser
+        paraphraser = partial(getattr, self, "paraphraser")  # it is made only if a variant rewords
 
         if self.attempt_log:
             logged = self.attempt_log.models if len(set(self.attempt_log.models.values())) > 1 else {}

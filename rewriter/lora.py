@@ -20,13 +20,12 @@ KEYS = ["data.train", "data.test", "out_dir", "adapter", "model", "optim", "solv
 def main(config: Config) -> None:
     from callbacks.training.run import Training
     from rewriter.comparisons.adapter import AdapterData, AdapterModule
-    from rewriter.dry_run import count_test_calls
 
     config.validation.monitor = "loss"
     with Training(config, "lora") as training:
         parts = training.load_parts(["val", "test"]).without_overlap()
         if config.dry_run:
-            count_test_calls(training, parts)
+            training.count_test_calls(parts)
             return
 
         name = config.model.name or config.solver.model

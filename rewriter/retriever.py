@@ -17,14 +17,13 @@ KEYS = ["data.train", "data.test", "out_dir", "retrieval", "scorer.model", "mode
 def main(config: Config) -> None:
     from callbacks.training.run import Training
     from rewriter.comparisons.bi_encoder import DEFAULT_ENCODER, RetrieverData, RetrieverModule
-    from rewriter.dry_run import count_test_calls
 
     config.validation.monitor = "loss"
     with Training(config, "retriever") as training:
         parts = training.load_parts(["test"]).without_overlap()
         if config.dry_run:
             find_contrasts(training.runtime, parts.train)
-            count_test_calls(training, parts)
+            training.count_test_calls(parts)
             return
 
         runtime, model = training.runtime, config.model.name or DEFAULT_ENCODER

@@ -11,6 +11,7 @@ from generation.planning import to_answer, to_find_wordings, to_rewrite
 from generation.problems import Part, Splits, fingerprint, hold_out
 from generation.runtime import Runtime
 from generation.strategies import KnownRewrites, Name, Strategy
+from generation.strategies.trained import made_up_rewrites
 from rewriter.pairs import GREEDY_TARGET, Pair, build_pairs, kind_of_pairs, read_pairs
 
 DEFAULTS = [*GREEDY_TARGET, "optim.lr=1e-4", "optim.batch_size=32", "trainer.max_epochs=3"]
@@ -22,7 +23,6 @@ def main(config: Config) -> None:
     from callbacks.solver_accuracy import SolverAccuracy
     from callbacks.training.run import Training
     from rewriter.data import RewriterData
-    from rewriter.dry_run import count_test_calls, made_up_rewrites
     from rewriter.module import DEFAULT_REWRITER, RewriterModule
 
     if str(config.trainer.get("precision")).startswith("16"):
@@ -43,7 +43,7 @@ def main(config: Config) -> None:
             build_pairs(runtime, parts.train)
             for callback in validation:
                 callback.count_calls([made_up_rewrites(parts.val, one) for one in range(config.trainer["max_epochs"])])
-            count_test_calls(training, parts)
+            training.count_test_calls(parts)
             return
         name, target = config.model.name or DEFAULT_REWRITER, to_answer(runtime)
         before = [] if config.data.pairs else to_find_wordings(runtime)

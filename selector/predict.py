@@ -5,7 +5,7 @@ from generation.outputs import json_line
 from generation.problems import load_part, typed_problem
 from generation.selectors.base import load_selector
 from generation.strategies import Policy
-from generation.strategies.context import best_types
+from generation.strategies.methods import best_types
 
 KEYS = ["selector", "problem", "data.test", "n"]
 

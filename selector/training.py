@@ -26,10 +26,10 @@ from generation.selectors.base import Selector, load_selector, selector_kind
 from generation.selectors.network import earlier_selector
 from generation.strategies import Catalogue, KnownScores, Name
 from generation.strategies.trained import random_scores
-from selector.cross_fitting import CrossFitted
 from selector.data import SelectorData
 from selector.module import SelectorModule
 from selector.validation import (
+    CrossFitted,
     choose_floor,
     held_out_scores,
     known_scores,
@@ -64,7 +64,7 @@ def train(config: Config) -> Results | None:
         if config.dry_run:
             count_calls(runtime, sets)
         elif is_first or kind.has_epochs:  # with no Trainer, one process does it all
-            _fit_and_test(training, kind, _as_parts(sets), plan)
+            _fit_and_test(training, kind, Splits(*sets), plan)
         return training.results
 
 
@@ -168,11 +168,6 @@ def _check_cross_fit(config: Config) -> None:
         raise UserError(f"cross_fit=true tests on data.train itself, so it has no use for {' and '.join(named)}. {fix}")
 
 
-def _as_parts(sets: Sequence[list[Problem]]) -> Splits:
-    """Cross-fitting has only the first."""
-    return Splits(*[*sets, [], []][:3])
-
-
 def _with_test(config: Config, parts: Splits) -> Splits:
     """In cross-fitting, the training problems are the test problems too."""
     return parts._replace(test=parts.train) if config.cross_fit else parts
@@ -193,7 +188,7 @@ def check_run(runtime: Runtime, parts: Splits) -> None:
 
 def count_calls(runtime: Runtime, sets: Sequence[list[Problem]]) -> None:
     """The run on a dry runtime. Random scores stand in for a selector that changes its mind at every epoch."""
-    config, record, parts = runtime.config, _untrained_record(runtime), _with_test(runtime.config, _as_parts(sets))
+    config, record, parts = runtime.config, _untrained_record(runtime), _with_test(runtime.config, Splits(*sets))
     certifying, train = set_aside(config, parts.train)
     record.ranking, variants = rank_variants(label(runtime, train)), runtime.task.variants.names
     epochs = epochs if (epochs := config.trainer.get("max_epochs") or 0) > 0 else MOST_EPOCHS

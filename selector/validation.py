@@ -1,4 +1,4 @@
-"""What held-out problems decide for a selector: its checkpoint, its number of paraphrases, and its policies."""
+"""What held-out problems decide for a selector: its checkpoint, paraphrases and policies, and a cross-fitted test."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -6,16 +6,18 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from callbacks.solver_accuracy import SolverAccuracy
-from configs import Config
+from configs import Config, UserError
 from evaluation.calibration import calibrated
+from evaluation.experiment import Experiment
 from evaluation.goals import Aim
+from evaluation.measurement import Measurement, pooled
 from evaluation.statistics import Scores, problem_means, unit_numbers
 from evaluation.tuning import tune_policies
-from generation.exports.record import ExportRecord
+from generation.exports.record import ExportRecord, public_name
 from generation.outcomes.table import Array, Outcomes
-from generation.problems import Problem
+from generation.problems import Problem, overlapping
 from generation.runtime import Runtime
-from generation.selectors.base import Selector
+from generation.selectors.base import FOLDS, Selector, folds_of
 from generation.strategies import Catalogue, KnownScores, Name, Policy, Strategy, attempt_all
 from selector.data import SelectorData
 
@@ -24,6 +26,10 @@ FEWEST_PROBLEMS = 20
 TOLERANCE = 0.005  # the accuracy that saving tokens may cost
 
 ScoresById = Mapping[str, Mapping[str, float]]
+CROSS_FITTED = (
+    "These figures are cross-fitted: each problem was answered by a selector, a ranking and policies that were fitted "
+    "without its fold. The export was then fitted on all the problems."
+)
 
 
 def own_strategy(catalogue: Catalogue) -> Name:
@@ -100,3 +106,35 @@ def tune(record: ExportRecord, outcomes: Outcomes, scores: Array, config: Config
         policy = calibrated(outcomes, scores, unit_numbers(outcomes.problems), aim.cost_unit)
         policies["selector"] = replace(policy, difficulty_trust=0.0)
     record.policies = {name: asdict(policy) for name, policy in policies.items()}
+
+
+class CrossFitted(Experiment):
+    """An experiment that tests each labelled problem once, with all that was fitted without its fold."""
+
+    basis = "Its verdict allows for the choice among all the strategies, and is cross-fitted."
+
+    def __init__(
+        self, runtime: Runtime, selector: Selector, outcomes: Outcomes, fit: Callable[[Outcomes, ExportRecord], Array]
+    ) -> None:
+        """`fit` fits the selector on some outcomes, and writes what they decide into a record."""
+        super().__init__(runtime.config, runtime.stages)
+        self._folds: list[tuple[Catalogue, Sequence[Problem]]] = []
+        if len(folds := folds_of(outcomes.problems, runtime.config.seed)) < FOLDS:
+            raise UserError(f"cross_fit=true needs labelled problems from at least {FOLDS} groups.")
+        for others, own in folds:
+            record = replace(selector.record)
+            fit(outcomes.of_rows(others), record)
+            scores = known_scores(outcomes, held_out_scores(selector, outcomes, own), record)
+            self._folds.append((runtime.catalogue(selector=scores), outcomes.of_rows(own).problems))
+            self.overlapping |= overlapping(outcomes.of_rows(others).problems, outcomes.of_rows(own).problems)
+        self.notes.append(CROSS_FITTED)
+
+    def _test(
+        self, stage: str, catalogue: Catalogue, names: Sequence[Name], benchmark: str, problems: Sequence[Problem]
+    ) -> list[Measurement]:
+        """`catalogue` holds the export, which is recommended but not measured."""
+        by_fold, benchmark = [], f"{public_name(self.config.data.train)}, cross-fitted"
+        for number, (own, tested) in enumerate(self._folds, 1):
+            own.thresholds = catalogue.thresholds
+            by_fold.append(super()._test(f"test fold {number} of {FOLDS}", own, names, benchmark, tested))
+        return [pooled(parts) for parts in zip(*by_fold, strict=True)]

@@ -30,7 +30,10 @@ def fitted(texts, correct, groups=None, prior=None):
 
 
 def topical(problems, seed=0):
-    """Variant k is good on topic k."""
+    """Variant k is good on topic k.
+
+    The topic is a text's commonest word, which TF-IDF weighs least. So only about 0.85 of the picks are right.
+    """
     random = np.random.default_rng(seed)
     topics = random.integers(0, 3, problems)
     correct = random.random((problems, 3)) < np.where(np.eye(3)[topics], 0.9, 0.3)

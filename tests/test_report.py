@@ -88,7 +88,6 @@ def experiment():
     fixed_list.withheld, fixed_list.failed, fixed_list.failed_calls, fixed_list.retried_calls = True, 2, 7, 31
     fixed_list.against_accuracy, fixed_list.median_seconds, fixed_list.untimed = 0.513, None, 22
     selector.picks, selector.left_out, selector.leaked_problems = {"TW": 0.75, "MET": 0.25, MARKUP: 0.1}, 1, 1
-    selector.frontier = [(1.0, 0.0), (1.5, 0.04)]
     selector.probabilities = Probabilities(
         auroc=0.8,
         calibration_error=0.021,
@@ -416,7 +415,7 @@ class TestInABrowser:
         assert not re.search("accura|gold", f"{text} {charts}", re.IGNORECASE)
         assert "Reference's answer" in text
         expect(page.locator(".attempt .line > .tag")).to_contain_text(["differs", "agrees"])
-        assert {"Dollars for a thousand requests", "selector:2, tuning"} <= set(charts["Agreement against dollars"])
+        assert {"Dollars for a thousand requests", "selector:2"} <= set(charts["Agreement against dollars"])
         assert {"goal", "threshold 0.65"} <= set(charts["Error against the share answered"])
         assert "Agreement (%)" in charts["Calibration"]
         expect(page.locator(".certified th")).to_have_text("0.65")

@@ -15,7 +15,7 @@ from generation.label import label
 from generation.problems.parts import load_parts
 from generation.runtime import Runtime
 from generation.selectors.base import load_selector
-from generation.strategies.context import best_types
+from generation.strategies.methods import best_types
 from parasolve import Parasolve
 from selector.data import SelectorData
 from selector.module import SelectorModule, pool_by_mean

@@ -29,7 +29,7 @@ def test_a_group_stays_on_one_side_of_every_split(project):
 
 def test_intervals_are_clustered_by_group():
     by_group = np.array([1.0] * 7 + [-1.0] * 3)
-    differences, groups = np.repeat(by_group, 20), [str(index // 20) for index in range(200)]
+    differences, groups = np.repeat(by_group, 20), np.arange(200) // 20
     assert paired_difference(differences).p_value < 0.001
     clustered, of_groups = paired_difference(differences, groups=groups), paired_difference(by_group)
     assert (clustered.p_value, clustered.ci95) == (of_groups.p_value, pytest.approx(of_groups.ci95))

@@ -32,7 +32,8 @@ from generation.llm.gpus.placement import Place
 from generation.planning import Groups
 from generation.problems import Part, Splits, load_parts, source_of
 from generation.runtime import Runtime
-from generation.strategies import Catalogue, Name
+from generation.strategies import Catalogue, KnownRewrites, Name
+from generation.strategies.trained import made_up_rewrites
 
 PROMPT_TOKENS = 64  # allowed for what an example holds beside its problem, which takes a token for three characters
 
@@ -173,6 +174,13 @@ class Training(AbstractContextManager["Training"]):
                 chosen.command = serve_command(f"{self._kind}={self.folder.export}", record, catalogue)
             present(results, experiment.attempt_rows(), config.out_path, self._wandb_run)
         record_results(record, results)
+
+    def count_test_calls(self, parts: Splits) -> None:
+        """For a dry run. A rewriter, a retriever and a tuned solver each add one call to the original's."""
+        if parts.test:
+            rewrites = made_up_rewrites(parts.test, 0)
+            catalogue = self.runtime.catalogue(rewriter=KnownRewrites(lambda problem: rewrites[problem.id]))
+            self.test(catalogue, [Name("original"), Name("rewriter")], parts, ExportRecord())
 
     def finish(self, best: ExportableModule, tested: Sequence[Name], parts: Splits, **export: Any) -> None:
         """Exports, tests and publishes. `export` is the setting under which strategies find the export."""

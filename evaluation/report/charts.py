@@ -52,29 +52,25 @@ def strategy_charts(rows: Sequence[ResultRow], recommended: str | None, measure:
 
 
 def _cost_chart(rows: Sequence[ResultRow], recommended: str | None, measure: str) -> list[Chart]:
-    """Costs go by the ratio to the baseline's, which is paired by problem, and which a frontier has too."""
+    """Costs go by the ratio to the baseline's, which is paired by problem."""
     baseline, unit = rows[0], rows[0].cost_unit
     scale = (getattr(baseline, f"{unit}_per_problem") or 0) * (1000 if unit == "dollars" else 1)
     placed = [(row, scale * row.cost_ratio, 100 * row.accuracy) for row in rows if row.cost_ratio]
-    lines = []
-    for row in (row for row in rows if len(row.frontier) > 1):
-        reach = [(scale * ratio, 100 * (baseline.accuracy + gain)) for ratio, gain in row.frontier]
-        lines.append(Line(f"{row.strategy}, tuning", reach, {"color": BLUE, "linestyle": ":"}))
-    if not scale or len(placed) + len(lines) < 3:
+    if not scale or len(placed) < 3:
         return []
+    usable = sorted((cost, score) for row, cost, score in placed if not row.hindsight)
+    frontier = [(cost, score) for cost, score in usable if not any(x <= cost and y > score for x, y in usable)]
+    lines = [Line("", frontier, {"color": BLUE, "linestyle": ":"})]
     caption = "Higher is better, and further left is cheaper. Black is the baseline, green is better, red is worse "
     caption += "and grey is unclear." + " The star is the recommendation." * bool(recommended)
     caption += " Hollow marks cannot be used." * any(row.hindsight for row in rows)
     caption += " Points that a cheaper strategy beats have no name." * (len(rows) > MAX_LABELS)
     caption += " Strategies with no recorded cost are left out." * (len(placed) < len(rows))
-    if lines:
-        caption += " A dotted line is the frontier: the gains that other settings of a strategy reached in tuning, "
-        caption += "on training problems, added to the baseline. It was not tested, and may flatter."
+    caption += " The dotted frontier joins those that no cheaper one beats." * (len(frontier) > 1)
     for row, cost, score in reversed(placed):  # the baseline is drawn on top
         colour = INK if row.is_baseline else GREY if row.hindsight else VERDICT_COLOURS[row.verdict]
         mark = STAR if row.strategy == recommended else {"marker": "o", "mfc": "white" if row.hindsight else colour}
-        is_beaten = any(not other.hindsight and x <= cost and y > score for other, x, y in placed)
-        is_named = len(rows) <= MAX_LABELS or row.is_baseline or row.strategy == recommended or not is_beaten
+        is_named = len(rows) <= MAX_LABELS or row is baseline or mark is STAR or (cost, score) in frontier
         lines.append(Line(row.strategy if is_named else "", [(cost, score)], mark | {"color": colour}))
     across = "Dollars for a thousand requests" if unit == "dollars" else f"{unit.capitalize()} for one problem"
     return [Chart(f"{measure.capitalize()} against {unit}", caption, _svg(lines, across, f"{measure} (%)"))]

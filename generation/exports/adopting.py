@@ -40,7 +40,9 @@ def with_export_task(config: Config) -> Config:
         config.variants = {name: _portable_variant(keys, places.get(name)) for name, keys in record.variants.items()}
         config.given |= {"variants"}
     texts = {key: str(text) for key in ("system", "user") if (text := record.prompt.get(key)) is not None}
-    own = {key: value for key, value in vars(config.prompt).items() if f"prompt.{key}" in given}
+    own = {key: getattr(config.prompt, key) for key in ("system", "user") if f"prompt.{key}" in given}
+    if any(typed.startswith("prompt.version=") for typed in config.arguments):  # a recipe's version is for new runs
+        own["version"] = config.prompt.version
     measured = Prompt(texts.get("system"), texts.get("user"), 2 if record.prompt.get("version") == 2 else 1)
     config.prompt = replace(measured, **own)
     config.columns = record.columns | config.columns

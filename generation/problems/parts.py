@@ -24,8 +24,8 @@ class Splits(NamedTuple):
     """The three parts of a run's problems. One that the run does not need is empty."""
 
     train: list[Problem]
-    val: list[Problem]
-    test: list[Problem]
+    val: list[Problem] = []  # noqa: RUF012 (no part is changed in place)
+    test: list[Problem] = []  # noqa: RUF012
 
     def without_overlap(self) -> "Splits":
         """For methods that would repeat a training problem's answer: no held-out problem stays in `train`."""

@@ -11,8 +11,7 @@ from generation.exports.record import ExportRecord
 from generation.paraphrasing.paraphraser import Paraphraser
 from generation.problems import Kind, Problem
 from generation.strategies.attempt import Plan
-from generation.strategies.context import Context
-from generation.strategies.methods import METHODS
+from generation.strategies.methods import METHODS, Context
 from generation.strategies.names import RECOMMENDED, Name, read_names
 from generation.strategies.policy import UNTUNED, Policy, StopRule
 from generation.strategies.responder import LiveResponder, RecordedResponder, Responder

@@ -95,7 +95,6 @@ class Policy:
     most_calls: int | None = None
     estimate: Estimate = field(default_factory=Estimate)
     vote_slope: float = 0.0  # only in exports of format 2: how far a vote's weight rises with its log-odds
-    frontier: list[tuple[float, float]] = field(default_factory=list)  # cost ratios and gains that tuning could reach
 
     def chances(self, names: Sequence[str], scores: Array) -> Array:
         """Each named variant's chance of being right, from its score. It may stray a little outside 0 to 1."""

@@ -51,6 +51,11 @@ class KnownRewrites:
         return self.rewrites(problem)
 
 
+def made_up_rewrites(problems: Sequence[Problem], number: int) -> dict[str, Paraphrase]:
+    """What a dry run takes a rewriter to say. It differs for each `number`, so that none is counted as cached."""
+    return {problem.id: Paraphrase("rewrite", problem.text + " " * (number + 1)) for problem in problems}
+
+
 @dataclass
 class TrainedModels:
     """`sources` has, for each kind of export, a folder, a Hub id, or a model that is at hand already."""

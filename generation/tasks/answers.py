@@ -27,6 +27,10 @@ UNKNOWN_JUDGE, UNKNOWN_FUNCTION = "a judge", "a function"
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}")
 
 
+class CannotTell(Exception):
+    """A grader has no verdict on this reply. It is then left out, and never scored as wrong."""
+
+
 @dataclass(frozen=True)
 class Grading:
     """The settings that say how a reply is read and graded."""

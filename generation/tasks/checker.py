@@ -11,10 +11,9 @@ from generation.grading.closed_answers import chosen_letters
 from generation.grading.extract import without_thinking
 from generation.llm import LanguageModel, Reply
 from generation.problems import Problem
-from generation.tasks.answers import AnswerReader, Grading
+from generation.tasks.answers import AnswerReader, CannotTell, Grading
 from generation.tasks.fields import fields_of
 from generation.tasks.graders import Grader, make_grader
-from generation.tasks.judge import CannotTell
 
 MANY_UNREADABLE = 0.2  # as a share of the replies
 HOPELESS_FAILURES = 100

@@ -12,7 +12,7 @@ from typing import Any
 from configs import UserError
 from generation.grading.worker import Check, Worker
 from generation.problems import Problem
-from generation.tasks.judge import CannotTell
+from generation.tasks.answers import CannotTell
 
 IMPORT_ALLOWANCE = 10  # times the limit of one call, since a file may load a model
 HOPELESS_OVERRUNS = 3
