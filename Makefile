@@ -31,6 +31,7 @@ lint: .venv/installed-dev
 	$(INSTALL) .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
 	$(INSTALL) ".[dev]"
-	touch $@
+	touch .venv/installed $@

@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from configs.settings import check_values, walk
 from configs.yaml_text import parse_yaml, read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
+SCHEMA = OmegaConf.structured(Config)
 DECLARED: dict[str, Mapping[str, Any]] = {key: declared.metadata for key, _, declared in walk(Config())}
 DEFAULTS = {key: value for key, value, _ in walk(Config())}
 # A command that names no problems, solver or task of its own is the bundled demonstration, and takes its recipe.
@@ -49,7 +51,7 @@ def load_config(*arguments: str, defaults: Sequence[str] = ()) -> Config:
         chosen.append(("benchmarks", []))  # or a recipe's list would win over what was typed
     chosen += _implied_backends(chosen, given)
 
-    tree = OmegaConf.structured(Config)
+    tree = deepcopy(SCHEMA)
     _apply(tree, [(key, value) for key, value in [*_typed(usual), *chosen] if not _is_verbatim(key)])
     _follow_leaders(tree, chosen)
     config: Config = _resolve(tree)

@@ -26,8 +26,6 @@ from generation.runtime import Runtime
 from generation.strategies import Attempt, Strategy, attempt_all
 from generation.tasks import CannotTell
 
-__all__ = ["Parasolve", "Solution", "UserError"]
-
 Table = str | Path | Iterable[Any]  # a file, a benchmark or a Hub id; a list of dicts; or a DataFrame
 Columns = Mapping[str, Any] | None
 

@@ -1,12 +1,15 @@
+import gc
 import importlib
 import logging
 import os
 import random
 import re
 import signal
+import ssl
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -20,8 +23,20 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_ERROR_REPORTING": "false", "WANDB_MODE": "disabled"}
 for secret in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "WANDB_API_KEY", "HF_TOKEN"):
     os.environ.pop(secret, None)
+gc.set_threshold(100_000)  # as a command does
 # A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+# Every client would otherwise read the system's certificates again, which takes longer than most tests.
+ssl.create_default_context = cache(ssl.create_default_context)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_heap():
+    """Closing a local model collects garbage, which is slow if it has to go through all that has been imported."""
+    gc.collect(1)
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -22,7 +22,7 @@ TOTALS = ("calls", "tokens", "dollars", "abstentions", "unread_answers")
 # Each measured figure, with the field of an export's results that holds it.
 MEASURED = {name: f"{name}_per_problem" for name in ("calls", "tokens", "dollars")} | {"abstentions": "abstained"}
 MEASURED |= {name: name for name in ("accuracy", "median_seconds", "p95_seconds", "unread_answers")}
-FORMAT = 1
+LOG_FORMAT = 1
 
 
 class Metrics:
@@ -90,7 +90,7 @@ class RequestLog:
         # Only the columns that the prompt uses, or a client could put a gold answer into the data.
         used = set(map(canonical, self._task.check_columns([problem]))) if problem.columns else set()
         columns = {name: value for name, value in problem.columns.items() if canonical(name) in used}
-        served = {"format": FORMAT, "time": datetime.now(UTC).isoformat(timespec="seconds"), "status": status}
+        served = {"format": LOG_FORMAT, "time": datetime.now(UTC).isoformat(timespec="seconds"), "status": status}
         served |= {"seconds": round(seconds, 3), "earlier_turns": len(exchange.request.messages) - 1}
         if answer:
             chosen = exchange.attempt.chosen if exchange.attempt else Response(answer.reply)  # even if it was withheld

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ HOW_TO_WRITE = (
     'Write `NAME: {user: "{problem} Be brief."}` for a prompt, `NAME: {rewrite: "Translate it."}` to have the '
     "paraphraser reword the problem, or `NAME: {}` for the original."
 )
+_read_once = cache(read_yaml)
 ORIGINAL = "original"  # the problem as it is, in the task's own prompt
 
 
@@ -122,7 +124,7 @@ def read_variants(source: Any) -> Variants:
         if not path.is_file():
             fix = f"A file has a line for each variant. {HOW_TO_WRITE}"
             raise UserError(f"variants={source} is neither a YAML file nor one of: {', '.join(shipped)}. {fix}")
-        where, source = source, read_yaml(path)
+        where, source = source, (_read_once if path.parent == SHIPPED else read_yaml)(path)
     if isinstance(source, dict) and [canonical(key) for key in source] == ["variants"]:
         [source] = source.values()  # copied whole from a settings file
     if not isinstance(source, dict):
