@@ -34,14 +34,8 @@ def test_passthrough_carries_a_tool_call_both_ways(project):
         sent.append(body)
         if body["messages"][-1]["role"] == "tool":
             return "It is 1."
-        if not body.get("stream"):
-            return web.json_response(
-                {"choices": [completion(None)["choices"][0] | {"message": {"tool_calls": [CALL]}}]}
-            )
-        pieces = [CALL | {"function": {"name": "add", "arguments": '{"a"'}}, {"function": {"arguments": ": 1}"}}]
-        choices = [{"delta": {"tool_calls": [piece | {"index": 0}]}} for piece in pieces]
-        events = (json.dumps({"choices": [one]}) for one in [*choices, {"finish_reason": "tool_calls"}])
-        return web.Response(text="".join(f"data: {one}\n\n" for one in events), content_type="text/event-stream")
+        assert not body.get("stream"), "a tool's call is asked for whole"
+        return web.json_response({"choices": [completion(None)["choices"][0] | {"message": {"tool_calls": [CALL]}}]})
 
     sent, project.server.intercept = [], call_the_tool
     asked = ASK | {"model": "passthrough", "tools": TOOLS, "tool_choice": "required"}
@@ -55,6 +49,9 @@ def test_passthrough_carries_a_tool_call_both_ways(project):
     assert reply.choices[0].message.content == "It is 1."
     assert (sent[0]["tools"], sent[0]["tool_choice"]) == (TOOLS, "required")
     assert sent[-1]["messages"][1:] == [{"content": ""} | turn for turn in AFTER_A_CALL]
+    with served(project, "serve.strategies=[passthrough]", f"solver.extra_body.tools={json.dumps(TOOLS)}") as client:
+        *_, last = client.chat.completions.create(**ASK | {"model": "passthrough"}, stream=True)
+        assert last.choices[0].finish_reason == "tool_calls"
 
 
 def test_a_response_makes_the_call_that_a_chat_does_whole_and_streamed(project):

@@ -86,7 +86,7 @@ class Answerer:
         return problem
 
     async def _pass_through(self, messages: Sequence[Message], exchange: Exchange) -> Answer:
-        solver = _as_requested(self.solver, exchange, streams=not exchange.request.tools)
+        solver = _as_requested(self.solver, exchange, streams=True)
         try:
             reply = await solver.reply(messages)
         except CallFailed as failure:
@@ -150,7 +150,8 @@ def _as_requested(model: LanguageModel, exchange: Exchange, streams: bool) -> La
         exchange.pieces.put_nowait(text)
 
     changed = model.with_sampling(**exchange.request.sampling(model.role.extra_body, exchange.strategy == PASSTHROUGH))
-    changed.on_text = pass_on if streams and exchange.request.stream else None
+    has_tools = changed.role.extra_body.get("tools")  # a call of one is passed on only whole
+    changed.on_text = pass_on if streams and exchange.request.stream and not has_tools else None
     changed.on_failure = exchange.failures.append
     return changed
 
