@@ -3,6 +3,7 @@
 import itertools
 import random
 
+import psutil
 import pytest
 
 from configs.errors import UserError
@@ -11,6 +12,7 @@ from generation.problems.problem import Problem
 from generation.runtime import Runtime
 from generation.tasks.answers import Grading
 from generation.tasks.checker import FirstReplies
+from tests.conftest import wait_until
 from tests.test_tasks import grade
 
 ONE_STAGE = ("evaluation.run", "strategies=[original]", "runs=1", "recommend=false", "solver.concurrency=2")
@@ -115,10 +117,25 @@ def test_a_grader_function_that_hangs_loses_only_that_verdict(project, capsys, c
     ("code", "message"),
     [
         ("import sys\nsys.exit(0)", "exits when it is imported"),
-        ("import os\nos._exit(0)", "did not start: its process ended"),
+        ("import os\nos._exit(0)", "did not start: .* ended its process"),
+        ("import os\nos.kill(os.getpid(), 9)", "did not start: .*grader_seconds"),  # as when memory runs out
         ("import os\nf = lambda *_: os._exit(0)", "on each of the first replies"),
     ],
 )
 def test_a_grader_file_that_exits_is_an_error(project, capsys, code, message):
     with pytest.raises(UserError, match=message):
         grade(project, capsys, [("1", "a")] * 3, *own_grader(project, code))
+
+
+def test_a_grader_that_fails_to_start_leaves_none_of_its_children(project, capsys):
+    pid = project.folder / "pid"
+    code = "import os, pathlib, subprocess\nserver = subprocess.Popen(['sleep', '600'])\n"
+    code += f"pathlib.Path({str(pid)!r}).write_text(str(server.pid))\nos._exit(0)"
+    with pytest.raises(UserError, match="did not start"):
+        grade(project, capsys, [("1", "a")], *own_grader(project, code))
+
+    def is_running():
+        found = (one for one in psutil.process_iter(["status"]) if one.pid == int(pid.read_text()))
+        return any(one.info["status"] != psutil.STATUS_ZOMBIE for one in found)
+
+    wait_until(lambda: not is_running(), 30)

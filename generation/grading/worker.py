@@ -25,10 +25,12 @@ Check = Callable[..., Any]
 class Worker:
     """A child that answers with the function that `make(*arguments)` gives it. Threads may share it."""
 
+    silence = "its process ended."  # why a child may have given no answer
+
     def __init__(self, make: Callable[..., Check], *arguments: object) -> None:
         recipe = json.dumps([os.getpid(), make.__module__, make.__name__, arguments])
         self._command = [sys.executable, "-uPc", f"from {__name__} import serve; serve()", recipe]
-        self._lock = threading.Lock()
+        self._lock, self._is_closing = threading.Lock(), False
         self._child: subprocess.Popen[bytes] | None = None
 
     def ask(self, *question: object) -> Any:
@@ -47,10 +49,12 @@ class Worker:
 
     def close(self) -> None:
         """Stops the child. A check in progress returns None, and a later one starts a new child."""
+        self._is_closing = True
         if child := self._child:
             child.kill()
         with self._lock:
             self._stop()
+            self._is_closing = False
 
     def start(self) -> None:
         """Raises a UserError if `make` fails, which must not pass for a run of wrong answers."""
@@ -64,11 +68,10 @@ class Worker:
             env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         )
-        reply = self._exchange("")
-        fault = json.loads(reply) if reply else "its process ended, or ran out of time."
-        if fault and (reply or self._child.wait() != -signal.SIGKILL):  # which is how `close` ends it
+        fault = json.loads(self._exchange("") or "null")
+        if fault != "" and not self._is_closing:
             self._stop()
-            raise UserError(f"The grader did not start: {fault}")
+            raise UserError(f"The grader did not start: {fault or self.silence}")
 
     def _exchange(self, line: str) -> bytes:
         assert self._child and self._child.stdin and self._child.stdout
@@ -123,8 +126,8 @@ def symbolic_check(plain: bool = False, cpu_seconds: float = CPU_SECONDS) -> Che
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     with contextlib.suppress(ValueError, OSError):  # macOS refuses, and so does a lower limit already set
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-    check("x+x", "2x", 0)  # the first is slow, and has no deadline
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the parser remarks on LaTeX that it cannot read
+    check("x+x", "2x", 0)  # the first is slow, and has no deadline
     return check
 
 

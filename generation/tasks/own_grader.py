@@ -24,8 +24,8 @@ class FunctionGrader(Worker):
     def __init__(self, name: str, seconds: float) -> None:
         file, _, self._function = name.rpartition(":")
         super().__init__(_timed_check, str(Path(file).expanduser().resolve()), self._function, seconds)
-        self._name, self._overruns, self._turn = name, 0, asyncio.Lock()
-        self._overrun = f"ended its process, or ran out of time (answer.grader_seconds={seconds:g})"
+        self._overruns, self._turn = 0, asyncio.Lock()
+        self.silence = f"{name} ended its process, or ran out of time (answer.grader_seconds={seconds:g})"
         self.start()
 
     async def grade(self, problem: Problem, reply: str, answer: str | None) -> bool:
@@ -34,9 +34,9 @@ class FunctionGrader(Worker):
             verdict = await asyncio.to_thread(self.ask, reply, problem.answers, row)
         self._overruns = self._overruns + 1 if verdict is None else -sys.maxsize  # one answer shows that it can work
         if self._overruns >= HOPELESS_OVERRUNS:
-            raise UserError(f"{self._name} {self._overrun} on each of the first replies. Mend it, or allow more.")
+            raise UserError(f"{self.silence} on each of the first replies. Mend it, or allow more.")
         if not isinstance(verdict, bool):
-            raise CannotTell(f"{self._function} {verdict or self._overrun}")
+            raise CannotTell(f"{self._function} {verdict}" if verdict else self.silence)
         return verdict
 
 
