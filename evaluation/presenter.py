@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from evaluation.goals import Aim
 from evaluation.results import Comparison, Handover, Recommendation, ResultRow, Results
+from evaluation.statistics import ALPHA
 
 Block = str | dict[str, list[str]]  # a paragraph, or a table's cells by their heading
 
@@ -180,7 +181,8 @@ def _why_not(tested: Sequence[Comparison], aim: Aim) -> str:
         wanted = f"was cheaper and lost less than {100 * aim.max_loss:g} points" if aim.max_loss else "did better"
         return f"No other strategy{within} {wanted} on the problems that made the choice."
     nearest = tested[0] if aim.max_loss else max(tested, key=lambda result: result.delta)
-    doubt = f"does not show a loss under {100 * aim.max_loss:g} points" if aim.max_loss else "does not confirm a gain"
+    doubt = "does not confirm a gain" + " with so many tried" * (nearest.delta > 0 and nearest.p_value <= ALPHA)
+    doubt = f"does not show a loss under {100 * aim.max_loss:g} points" if aim.max_loss else doubt
     doubt = "failed, retried or missing calls could explain that" if nearest.withheld else f"that {doubt}"
     return (
         f"The most promising strategy{within}, {nearest.strategy}, differs by {points(nearest.delta)} points on the "

@@ -3,10 +3,13 @@
 import json
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from configs.errors import UserError
+from evaluation.goals import Aim
+from evaluation.presenter import advise
 from tests.test_evaluation import evaluate
 from tests.test_recorded import record, use
 from tests.worlds import make_problems, read_jsonl
@@ -83,3 +86,12 @@ def test_all_of_a_logs_training_problems_help_to_choose(project):
     [chosen] = evaluate(project)[0]["recommendations"]
     assert "made on 200 " in chosen["advice"]
     assert len({row["id"] for row in read_jsonl(project.out / "attempts.jsonl")}) == 40
+
+
+@pytest.mark.parametrize(("p_value", "ending"), [(0.02, "a gain with so many tried."), (0.2, "confirm a gain.")])
+def test_a_gain_that_only_the_correction_leaves_open_is_said_to_be_so(p_value, ending):
+    kept = SimpleNamespace(strategy="original", baseline="original", handover=None, tokens_per_problem=0)
+    kept.dollars_per_problem = kept.median_seconds = None
+    nearest = SimpleNamespace(strategy="cascade", delta=0.15, ci95=[0.03, 0.27], problems=20, withheld=False)
+    nearest.p_value = p_value
+    assert ending in advise(kept, [], [nearest], Aim(), [])
