@@ -64,9 +64,8 @@ class Wording:
 
 
 def meaning_filter(runtime: Runtime) -> MeaningFilter | None:
-    if runtime.config.pairs.filter == "none" or runtime.config.dry_run:
-        return None
-    return MeaningFilter(runtime.config.pairs, runtime.models.encoder_device)
+    is_used = runtime.config.pairs.filter != "none" and not runtime.config.dry_run
+    return MeaningFilter(runtime.config.pairs, runtime.models.encoder_device) if is_used else None
 
 
 def try_wordings(runtime: Runtime, problems: Sequence[Problem]) -> list[list[Wording]]:

@@ -47,15 +47,11 @@ class EpochLines(Callback):
         spent, steps_done = time.monotonic() - self._started, trainer.global_step - self._first_step
         line = f"Epoch {trainer.current_epoch + 1}"
         line += f" of {trainer.max_epochs}" if (trainer.max_epochs or -1) > 0 else ""
-        line += f": {metric}, {_clock(spent)} spent"
+        line += f": {metric}, {timedelta(seconds=round(spent))} spent"
         if steps_done and 0 < (last_step := trainer.estimated_stepping_batches) < float("inf"):
             steps_left = 0 if trainer.should_stop else max(0, last_step - trainer.global_step)
-            line += f", up to {_clock(spent * steps_left / steps_done)} left"
+            line += f", up to {timedelta(seconds=round(spent * steps_left / steps_done))} left"
         log.info("%s.", line)
-
-
-def _clock(seconds: float) -> timedelta:
-    return timedelta(seconds=round(seconds))
 
 
 def read_curves(out_dir: Path) -> dict[str, list[tuple[int, float]]]:

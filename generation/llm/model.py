@@ -155,9 +155,11 @@ class LanguageModel:
         if self.backend.manages_tries:
             async with turn:
                 return await self.backend.complete(request)
-        async with self._slots, turn, request.charge(request) as charge:
-            charge.is_waived, started = True, time.monotonic()
-            reply = await self.backend.complete(request)
+        async with self._slots, request.charge(request) as charge:
+            charge.is_waived = True
+            async with turn:
+                started = time.monotonic()
+                reply = await self.backend.complete(request)
             charge.is_waived, charge.tokens = False, reply.tokens
         if reply.seconds is None and not reply.is_placeholder:
             return reply._replace(seconds=time.monotonic() - started)

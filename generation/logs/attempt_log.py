@@ -187,10 +187,6 @@ def _spelling(name: str) -> str:
     return canonical(unicodedata.normalize("NFKC", name)).rstrip(".")
 
 
-def _match(defined: Variants, name: str) -> str | None:
-    return defined.match(name) or defined.match(_spelling(name)) or (ORIGINAL if _spelling(name) == ORIGINAL else None)
-
-
 def _variants(path: str, names: Sequence[str], defined: Variants | None) -> tuple[Variants, dict[str, str]]:
     """The log's variants, and the name that each spelling in the log stands for."""
     spellings: dict[str, str] = {}
@@ -204,7 +200,8 @@ def _variants(path: str, names: Sequence[str], defined: Variants | None) -> tupl
         if not 1 <= len(found) <= MAX_VARIANTS:
             raise UserError(f"{path} must hold from 1 to {MAX_VARIANTS} variants, not {len(found):,}.")
         return Variants(Variant(name, recorded_only=name != ORIGINAL) for name in found), renamed
-    matched = {name: _match(defined, name) for name in names}
+    matched = {name: defined.match(name) or defined.match(_spelling(name)) for name in names}
+    matched |= {name: ORIGINAL for name in names if not matched[name] and renamed[name] == ORIGINAL}
     kept = Variants(variant for variant in defined.values() if variant.name in matched.values())
     if not kept:
         logged = ", ".join(sorted(own))

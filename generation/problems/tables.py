@@ -66,14 +66,14 @@ def _read_bytes(path: Path) -> bytes:
     try:
         if path.suffix.lower() != ".gz":
             return path.read_bytes()
-        with gzip.open(path) as file:
-            unpacked = file.read(MAX_BYTES + 1)
+        with gzip.open(path) as file, io.BytesIO() as unpacked:
+            while unpacked.write(file.read(1 << 24)):
+                _check_size(path, unpacked.tell(), MAX_BYTES, "bytes")
+            return unpacked.getvalue()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path}: not a whole gzip file ({error}). Fetch it again, or drop the .gz.") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check that you may read the file.") from None
-    _check_size(path, len(unpacked), MAX_BYTES, "bytes")
-    return unpacked
 
 
 def _check_file(path: Path) -> None:
