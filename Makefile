@@ -18,7 +18,7 @@ test: .venv/installed-dev
 	$(MAKE) -j 2 lint pytest
 
 pytest: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

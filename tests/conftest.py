@@ -20,6 +20,8 @@ from tests.worlds import by_topic, make_problems, make_questions, write_problems
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
+# These go first, so that no worker is left alone with one at the end.
+SLOW_FILES = {"benchmarks", "comparisons", "distributed", "docs", "goals", "install", "release", "report", "rewriter"}
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_ERROR_REPORTING": "false", "WANDB_MODE": "disabled"}
 for secret in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "WANDB_API_KEY", "HF_TOKEN"):
     os.environ.pop(secret, None)
@@ -45,6 +47,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shares_a_run = {"trained", "rewritten", "runs"} & set(item.fixturenames)
         item.add_marker(pytest.mark.xdist_group("finished runs" if shares_a_run else item.path.name))
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW_FILES)
 
 
 class Project:
