@@ -50,7 +50,7 @@ def mean_of(scores: Scores) -> float | None:
 
 
 def paired_difference(
-    differences: Scores, resamples: int = RESAMPLES, flips: int = SIGN_FLIPS, groups: Units | None = None
+    differences: Scores, resamples: int = RESAMPLES, flips: int | None = None, groups: Units | None = None
 ) -> Difference:
     """From one difference for each problem: a bootstrap interval and a two-sided sign-flip test."""
     # Problems of one group are drawn, and flipped, together. Groups' sums take few values, so drawing how often each
@@ -70,7 +70,7 @@ def paired_difference(
         low, high = max(-1.0, delta - 3 / units), min(1.0, delta + 3 / units)
 
     magnitudes, counts = np.unique(np.abs(sums.round(9)), return_counts=True)
-    as_extreme = 0
+    as_extreme, flips = 0, flips or SIGN_FLIPS
     for start in range(0, flips, RESAMPLES):
         flipped = (2 * random.binomial(counts, 0.5, (min(RESAMPLES, flips - start), len(counts))) - counts) @ magnitudes
         as_extreme += int(np.count_nonzero(np.abs(flipped) >= abs(differences.sum()) - 1e-6))

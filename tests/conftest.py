@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from configs.loading import load_config
+from evaluation import statistics
 from tests.simulated import Simulator, role_of
 from tests.worlds import by_topic, make_problems, make_questions, write_problems
 
@@ -32,6 +33,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Every client would otherwise read the system's certificates again, which takes longer than most tests.
 ssl.create_default_context = cache(ssl.create_default_context)
+# No test makes the hundreds of comparisons that call for all the flips.
+ALL_FLIPS, statistics.SIGN_FLIPS = statistics.SIGN_FLIPS, statistics.RESAMPLES
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from configs.errors import UserError
-from tests.conftest import ROOT, Project, set_up_pearl
+from tests.conftest import ALL_FLIPS, ROOT, Project, set_up_pearl
 from tests.simulated import Simulator
 from tests.test_docs import follow
 from tests.worlds import by_topic, read_jsonl
@@ -46,6 +46,11 @@ def run_with(code, jobs):
     """Each job is a command, the project that it runs in, and more settings. What it prints goes to COMMAND.txt."""
     jobs = [[name, str(one.folder / f"{name}.txt"), *one.settings, *more] for name, one, *more in jobs]
     subprocess.run([sys.executable, "-c", RUN_COMMANDS, json.dumps(jobs)], cwd=code, check=True)
+
+
+@pytest.fixture(autouse=True)
+def same_p_values_as_a_release(monkeypatch):
+    monkeypatch.setattr("evaluation.statistics.SIGN_FLIPS", ALL_FLIPS)
 
 
 @pytest.fixture(scope="module")
