@@ -16,13 +16,13 @@ from generation.problems.parts import load_parts
 from generation.runtime import Runtime
 from generation.strategies.names import Name
 from generation.strategies.strategy import attempt_all
-from generation.tasks import built_in
+from generation.tasks import templates
 
-SOLVE, LEAD_IN = built_in.INSTRUCTIONS["math"], built_in.LEAD_IN + "\n\n{rewordings}\n\n"
+SOLVE, LEAD_IN = templates.INSTRUCTIONS["math"], templates.LEAD_IN + "\n\n{rewordings}\n\n"
 ENDS_ON_PROBLEM, ENDS_ON_INSTRUCTION = SOLVE + "\n\nProblem: {problem}", "Problem: {problem}\n\n" + SOLVE
 # The template for the problem alone, and the one with rewordings.
 WORDINGS = {
-    "instruction, problem, rewordings": (ENDS_ON_PROBLEM, built_in.built_in_template("math", 1, has_rewordings=True)),
+    "instruction, problem, rewordings": (ENDS_ON_PROBLEM, templates.built_in_template("math", 1, has_rewordings=True)),
     "instruction, problem, rewordings, instruction": (
         ENDS_ON_PROBLEM,
         ENDS_ON_PROBLEM + "\n\n{rewordings}\n\nThe rewordings all ask the same thing as the problem. " + SOLVE,
@@ -46,8 +46,8 @@ def main() -> None:
         return [attempt for [attempt] in made]
 
     print("| Order | Alone, % | With five rewordings, % | Gain (95% interval) | No answer |\n|---|---|---|---|---|")
-    for name, templates in WORDINGS.items():
-        both = [attempts(*pair) for pair in zip(("original", "top_n"), templates, strict=True)]
+    for name, prompts in WORDINGS.items():
+        both = [attempts(*pair) for pair in zip(("original", "top_n"), prompts, strict=True)]
         alone, shared = (np.array([attempt.correct for attempt in made], dtype=float) for made in both)
         gain, unread = paired_difference(shared - alone), [sum(one.is_unreadable for one in made) for made in both]
         low, high = (100 * end for end in gain.ci95)

@@ -38,6 +38,11 @@ def test_every_benchmark_that_the_results_cite_is_run_here():
     }
 
 
+@pytest.mark.parametrize("name", ["faults", "wordings"])
+def test_a_benchmark_that_is_not_run_here_can_be_imported(name):
+    assert callable(importlib.import_module(f"benchmarks.{name}").main)
+
+
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs ../shared/data")
 @pytest.mark.parametrize("name", SMALL)
 def test_a_benchmark_runs_when_small(name, encoder, monkeypatch, capsys):
