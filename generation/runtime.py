@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,8 @@ class Runtime(AbstractContextManager["Runtime"]):
         if reference and reference != ORIGINAL:
             reference = variants.find(reference, "data.reference")
 
-        paraphraser = partial(getattr, self, "paraphraser")  # it is made only if a variant rewords
+        def paraphraser() -> Paraphraser:
+            return self.paraphraser
 
         if self.attempt_log:
             logged = self.attempt_log.models if len(set(self.attempt_log.models.values())) > 1 else {}

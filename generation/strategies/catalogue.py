@@ -113,19 +113,7 @@ class Catalogue:
 
     def cost_unit(self, problems: Sequence[Problem]) -> str:
         """Dollars where every model in play has a price, and otherwise tokens, or calls where a log records none."""
-        roles = [self.responder.roles[name] for name in self.tried_alone]
-        if isinstance(self.responder, LiveResponder):
-            if any(variant.rewrite for variant in self.task.variants.values()):
-                roles += self.paraphraser().paid_roles
-            return "dollars" if all(role.is_priced for role in roles) else "tokens"
-        log = self.responder.log
-        recorded = [log.of(problem) for problem in problems[:200]]
-        found = [[one for own in recorded for one in own.get(name, ())] for name in self.tried_alone]
-        has_tokens = [any(one.prompt_tokens or one.completion_tokens for one in own) for own in found]
-        is_priced = [role.is_priced and tokens for role, tokens in zip(roles, has_tokens, strict=True)]
-        if all(priced or any(one.dollars for one in own) for priced, own in zip(is_priced, found, strict=True) if own):
-            return "dollars"
-        return "tokens" if any(has_tokens) else "calls"
+        return self.responder.cost_unit(self.tried_alone, problems)
 
     def cost_warnings(self, problems: Sequence[Problem]) -> list[str]:
         models = {self.responder.roles[name].model for name in self.tried_alone}

@@ -43,6 +43,12 @@ class LiveResponder:
         """The model behind each variant, and behind the original."""
         return {name: self.models.get(name, self.solver).role for name in (ORIGINAL, *self.task.variants)}
 
+    def cost_unit(self, variants: Sequence[str], problems: Sequence[Problem]) -> str:
+        roles = [self.roles[name] for name in variants]
+        if any(variant.rewrite for variant in self.task.variants.values()):
+            roles += self.paraphraser().paid_roles
+        return "dollars" if all(role.is_priced for role in roles) else "tokens"
+
     def with_models(self, change: Callable[[LanguageModel], LanguageModel]) -> "LiveResponder":
         return replace(self, models={name: change(model) for name, model in self.models.items()})
 
@@ -121,6 +127,15 @@ class RecordedResponder:
         cost = Cost(Usage(*tokens, dollars), found.seconds)
         verdict = None if self.reference else found.correct
         return Response(reply, answer, cost, recorded_verdict=verdict, verdict_only=not self.log.has_answers)
+
+    def cost_unit(self, variants: Sequence[str], problems: Sequence[Problem]) -> str:
+        recorded = [self.log.of(problem) for problem in problems[:200]]
+        found = [[one for own in recorded for one in own.get(name, ())] for name in variants]
+        has_tokens = [any(one.prompt_tokens or one.completion_tokens for one in own) for own in found]
+        is_priced = [self.roles[name].is_priced and tokens for name, tokens in zip(variants, has_tokens, strict=True)]
+        if all(priced or any(one.dollars for one in own) for priced, own in zip(is_priced, found, strict=True) if own):
+            return "dollars"
+        return "tokens" if any(has_tokens) else "calls"
 
     def obstacle(self, name: "Name", n: int) -> str | None:
         """Why the log cannot answer the strategy, if it cannot."""

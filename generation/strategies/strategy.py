@@ -11,11 +11,7 @@ from generation.llm import Message, Stages
 from generation.paraphrasing.paraphrase import CALL_FAILED, Cost, Paraphrase
 from generation.problems import Problem
 from generation.strategies.attempt import Attempt, Plan, Question, Response
-from generation.strategies.responder import (
-    NO_PARAPHRASE,
-    PARAPHRASE_FAILED,
-    Responder,
-)
+from generation.strategies.responder import NO_PARAPHRASE, PARAPHRASE_FAILED, Responder
 from generation.strategies.voting import choose, next_wave
 from generation.tasks import CannotTell
 
