@@ -9,7 +9,7 @@ variants:
   TR:
     rewrite: Leave out each fact that the question does not need, and change nothing else.
     checks: [changed, unsolved, asks, no_new_numbers]
-labels: {max_calls: 1600}  # about half of the problems that have a reduction
+labels: {max_calls: 400}  # enough to tell that reductions help, which is all that one variant leaves to find out
 verify: {regenerations: 0}
 pairs: {filter: none}  # a reduction is meant to say less than its original
 solver: {model: ibm-granite/granite-4.0-350m, temperature: 0, max_tokens: 256, concurrency: 192}
