@@ -248,8 +248,14 @@ class StrategyFactory:
             policies={name: asdict(policy) for name, policy in self.tuning.policies.items()},
             thresholds=dict(self.tuning.thresholds),
             seed=self.seed,
-            strategy=self.selector_spec.method if kind == "selector" else None,
+            strategy=self._selectors_own_strategy() if kind == "selector" else None,
         )
+
+    def _selectors_own_strategy(self) -> str:
+        """A selector that was trained for `route` keeps to it, even where its picks could share a prompt."""
+        if self.trained.has("selector") and self.trained.record("selector").strategy == "route":
+            return "route"
+        return self.selector_spec.method
 
     def describe_ranking(self) -> str:
         """A sentence on the order of the variants, and where it came from."""

@@ -6,6 +6,7 @@ from lightning import Trainer
 
 from configs import UserError
 from parasolve import Parasolve
+from parasolve_core.exports.sources import read_record
 from selector.data import SelectorData
 from selector.module import SelectorModule
 from tests.support.finished_runs import curve, share_of_helpful_types
@@ -54,5 +55,6 @@ def test_validation_strategy_says_what_is_measured(training):
     training.server.chance = lambda problem, codes: len(codes) == 1
     training.run("selector.train", "validation.strategy=route", "trainer.max_epochs=1")
     assert curve(training.out, "val/accuracy") == curve(training.out, "val/accuracy_best_variant") == {0: 1}
+    assert read_record(training.out / "export", "selector").strategy == "route", "the export keeps what was validated"
     with pytest.raises(UserError, match="one strategy that runs the selector"):
         training.run("selector.train", "validation.strategy=top_n", "overwrite=true")
