@@ -118,4 +118,8 @@ def _choice_explained(recommendation: Recommendation, row: ResultRow) -> str:
     if row.is_baseline or not row.description:
         return choice_in_words(recommendation)
     action = row.description.split(". ")[0].removesuffix(".")  # a description begins with a verb, such as "Asks"
-    return f"Use {recommendation.strategy}, which {action[0].lower()}{action[1:]}."
+    sentence = f"Use {recommendation.strategy}, which {action[0].lower()}{action[1:]}."
+    if row.method == "best_variant" and len(row.picks) == 1:  # in cross-fitting, the folds may each have their own
+        [variant] = row.picks
+        sentence += f" That is {variant}."
+    return sentence

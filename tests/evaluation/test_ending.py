@@ -51,6 +51,13 @@ def test_it_shows_the_strategies_that_matter_and_five_lines(capsys):
     ]
 
 
+def test_it_names_the_variant_behind_best_variant(capsys):
+    results = experiment("best_variant")
+    results.rows[1].picks = {"TR": 1.0}
+    _, lines = printed(results, capsys)
+    assert lines[0].endswith("the one way that did best on the training problems. That is TR.")
+
+
 def test_the_headline_is_about_the_recommended_strategy_even_where_another_scored_higher():
     finding = experiment("route").finding
     assert finding.startswith("route beats the original by +20.0 points")
