@@ -30,7 +30,17 @@ SETTINGS = Path(__file__).with_suffix(".yaml")
 SVAMP = "../shared/data/svamp/SVAMP.json"
 SEEN = "../shared/data/svamp-typed/problems.jsonl"  # these 400 suggested the experiment, so they are no test of it
 STRATEGIES = ("original", "rewriter")
-TRAININGS = {"advantage": [], "paper": ["pairs.scheme=paper", "model.use_margin=false"]}
+TRAININGS = {
+    "advantage": [],
+    # The paper makes pairs only of the problems that were asked, so it gets more calls. It has no margin to validate.
+    "paper": [
+        "pairs.scheme=paper",
+        "labels.max_calls=1000",
+        "model.use_margin=false",
+        "validation.monitor=loss",
+        f"data.test={SEEN}[:8]",
+    ],
+}
 
 
 class Row(NamedTuple):
