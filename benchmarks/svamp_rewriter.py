@@ -35,7 +35,7 @@ TRAININGS = {
     # The paper makes pairs only of the problems that were asked, so it gets more calls. It has no margin to validate.
     "paper": [
         "pairs.scheme=paper",
-        "labels.max_calls=1000",
+        "labels.max_calls=800",
         "model.use_margin=false",
         "validation.monitor=loss",
         f"data.test={SEEN}[:8]",
