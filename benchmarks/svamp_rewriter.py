@@ -32,14 +32,8 @@ SEEN = "../shared/data/svamp-typed/problems.jsonl"  # these 400 suggested the ex
 STRATEGIES = ("original", "rewriter")
 TRAININGS = {
     "advantage": [],
-    # The paper makes pairs only of the problems that were asked, so it gets more calls. It has no margin to validate.
-    "paper": [
-        "pairs.scheme=paper",
-        "labels.max_calls=800",
-        "model.use_margin=false",
-        "validation.monitor=loss",
-        f"data.test={SEEN}[:8]",
-    ],
+    # With no margin to choose, the solver need not validate. `make` tests it, so its own test can be short.
+    "paper": ["pairs.scheme=paper", "model.use_margin=false", "validation.monitor=loss", f"data.test={SEEN}[:8]"],
 }
 
 
