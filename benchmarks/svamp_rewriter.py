@@ -138,10 +138,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.make:
         make(arguments.rows, arguments.out)
-    elif LOG.exists():
-        replay()
     else:
-        sys.exit(f"There is no {LOG.name} to replay. Make it with --make.")
+        replay()
 
 
 if __name__ == "__main__":

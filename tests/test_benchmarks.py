@@ -23,6 +23,7 @@ SMALL = {
     ),
     "simulated": (["--runs=1", "--largest=300"], r"(?s)Nothing is better.*\| 1 \|.*Error.*Loss"),
     "svamp_typed": ([], r"(?s)variant:TR, 63\.5%, against original: \+10\.5 .*Table 4: 0\.17.*0\.880 among"),
+    "svamp_rewriter": ([], r"600 problems, from 59\.0% to 63\.8%: \+4\.8 \(\+1\.9 to \+7\.8\); 47 mended and 18 broken"),
     "router": (["--problems=60", "--encoder=ENCODER"], r"counted apart: the same(?s:.*)word router"),
 }
 
@@ -39,7 +40,7 @@ def test_every_benchmark_that_the_results_cite_is_run_here():
     }
 
 
-@pytest.mark.parametrize("name", ["faults", "logprobs", "svamp_rewriter", "wordings"])
+@pytest.mark.parametrize("name", ["faults", "logprobs", "wordings"])
 def test_a_benchmark_that_is_not_run_here_can_be_imported(name):
     assert callable(importlib.import_module(f"benchmarks.{name}").main)
 
