@@ -23,7 +23,10 @@ SMALL = {
     ),
     "simulated": (["--runs=1", "--largest=300"], r"(?s)Nothing is better.*\| 1 \|.*Error.*Loss"),
     "svamp_typed": ([], r"(?s)variant:TR, 63\.5%, against original: \+10\.5 .*Table 4: 0\.17.*0\.880 among"),
-    "svamp_rewriter": ([], r"600 problems, from 59\.0% to 63\.8%: \+4\.8 \(\+1\.9 to \+7\.8\); 47 mended"),
+    "svamp_rewriter": (
+        [],
+        r"600 problems, from 59\.0% to 63\.8%: \+4\.8 \(\+1\.9 to \+7\.8\); 47 mended and 18 broken",
+    ),
     "router": (["--problems=60", "--encoder=ENCODER"], r"counted apart: the same(?s:.*)word router"),
 }
 
